@@ -1,0 +1,77 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/proctor/proctor/child/internal/backend"
+	"github.com/proctor/proctor/internal/fault"
+)
+
+// Launcher starts jobs as children of this process, which it makes their subreaper.
+type Launcher struct {
+	childEnded chan os.Signal
+	pipes      *Streams // made ahead for a job without input
+}
+
+// NewLauncher takes over all of this process's children.
+func NewLauncher() (*Launcher, error) {
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return nil, fault.New(fault.SpawnFailed, "cannot become a subreaper: %v (proctor needs Linux 3.4 or later)", err)
+	}
+	l := &Launcher{childEnded: make(chan os.Signal, 1)}
+	signal.Notify(l.childEnded, unix.SIGCHLD)
+	return l, nil
+}
+
+// Prepare implements backend.Launcher.
+func (l *Launcher) Prepare() {
+	if l.pipes == nil {
+		l.pipes, _ = OpenStreams(backend.NoInput, 0, 0) // Start tries again, and reports
+	}
+}
+
+// Start implements backend.Launcher.
+func (l *Launcher) Start(_ context.Context, cmd backend.Command, sink backend.Sink) (backend.Tree, error) {
+	program, err := Resolve(cmd)
+	if err != nil {
+		return nil, err
+	}
+	streams, err := l.streams(cmd)
+	if err != nil {
+		return nil, err
+	}
+	mark := takeMark()
+	pid, err := syscall.ForkExec(program.Path, program.Args, streams.Attributes(program))
+	if errors.Is(err, unix.ENOEXEC) {
+		if script, ok := program.AsScript(); ok {
+			pid, err = syscall.ForkExec(script.Path, script.Args, streams.Attributes(script))
+		}
+	}
+	if err != nil {
+		streams.Close()
+		return nil, program.Failure(err)
+	}
+	streams.Drain(sink)
+	return watchTree(backend.Identity{Pid: pid, Mark: mark}, streams, l.childEnded), nil
+}
+
+func (l *Launcher) streams(cmd backend.Command) (*Streams, error) {
+	if ready := l.pipes; ready != nil && cmd.Input == backend.NoInput {
+		l.pipes = nil
+		return ready, nil
+	}
+	return OpenStreams(cmd.Input, cmd.Cols, cmd.Rows)
+}
+
+// Close implements backend.Launcher.
+func (l *Launcher) Close() {
+	if l.pipes != nil {
+		l.pipes.Close()
+	}
+}

@@ -1,0 +1,56 @@
+package host
+
+import (
+	"bufio"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+func listeningPorts(members []process) (ports []int) {
+	sockets := map[string]bool{} // by inode
+	holder := 0
+	var target [64]byte
+	for _, p := range members {
+		for _, fd := range numbersIn(procPath(p.pid, "fd")) {
+			n, _ := unix.Readlink(procPath(p.pid, "fd/"+strconv.Itoa(fd)), target[:])
+			if inode, ok := strings.CutPrefix(string(target[:max(n, 0)]), "socket:["); ok {
+				sockets[strings.TrimSuffix(inode, "]")], holder = true, p.pid
+			}
+		}
+	}
+	if holder == 0 {
+		return nil
+	}
+	// The holder's tables, since the job may have a network of its own.
+	for _, table := range [...]string{"net/tcp", "net/tcp6"} {
+		ports = append(ports, listenersIn(procPath(holder, table), sockets)...)
+	}
+	slices.Sort(ports)
+	return slices.Compact(ports)
+}
+
+func listenersIn(table string, sockets map[string]bool) (ports []int) {
+	const local, state, inode, listening = 1, 3, 9, "0A"
+	file, err := os.Open(table)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	lines := bufio.NewScanner(file)
+	lines.Scan() // the heading
+	for lines.Scan() {
+		fields := strings.Fields(lines.Text())
+		if len(fields) <= inode || fields[state] != listening {
+			break // listeners come first, and a busy machine has thousands of others
+		}
+		_, hex, _ := strings.Cut(fields[local], ":")
+		if port, err := strconv.ParseUint(hex, 16, 16); err == nil && sockets[fields[inode]] {
+			ports = append(ports, int(port))
+		}
+	}
+	return ports
+}

@@ -1,0 +1,106 @@
+package host
+
+import (
+	"errors"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/proctor/proctor/child/internal/backend"
+)
+
+// takeMark gives this process, and so its next child, a mark that passes through
+// fork, exec, setsid and env -i: a huge random soft limit on file locks, which Linux does not enforce.
+func takeMark() string {
+	limit := unix.Rlimit{Cur: 1<<62 | rand.Uint64()>>2, Max: unix.RLIM_INFINITY}
+	if unix.Setrlimit(unix.RLIMIT_LOCKS, &limit) != nil {
+		return ""
+	}
+	return strconv.FormatUint(limit.Cur, 10)
+}
+
+func hasMark(pid int, mark string) bool {
+	// Only takeMark's range counts, so a damaged record cannot name an ordinary limit.
+	if value, err := strconv.ParseUint(mark, 10, 64); err != nil || value>>62 != 1 || value == 1<<63-1 {
+		return false
+	}
+	var limit unix.Rlimit
+	err := unix.Prlimit(pid, unix.RLIMIT_LOCKS, nil, &limit)
+	if errors.Is(err, unix.EPERM) {
+		limits, _ := readProc(procPath(pid, "limits"), nil)
+		return strings.Contains(string(limits), " "+mark+" ")
+	}
+	return err == nil && strconv.FormatUint(limit.Cur, 10) == mark
+}
+
+// survivors finds the marked processes and their descendants, each with the proof that it belongs.
+func survivors(id backend.Identity) (found []process, proved func(process) bool) {
+	var marked []process
+	for _, pid := range numbersIn("/proc") {
+		if pid == os.Getpid() || !hasMark(pid, id.Mark) {
+			continue
+		}
+		if p, ok := readProcess(pid); ok {
+			marked = append(marked, p)
+		}
+	}
+	if len(marked) == 0 {
+		return nil, nil
+	}
+	found = slices.DeleteFunc(withDescendants(marked, childFinder()), func(p process) bool { return p.dead() || p.pid == os.Getpid() })
+	return found, func(p process) bool {
+		for up, ok := readProcess(p.pid); ok && up.pid > 1; up, ok = readProcess(up.parent) {
+			if hasMark(up.pid, id.Mark) {
+				return true
+			}
+		}
+		return false
+	}
+}
+
+// Survivors lists the processes that provably belong to a job whose keeper is gone.
+func Survivors(id backend.Identity) []backend.Process {
+	found, _ := survivors(id)
+	return describe(found)
+}
+
+// SignalSurvivors sends sig once to each of them, and reports how many there were.
+func SignalSurvivors(id backend.Identity, sig backend.Signal) int {
+	found, proved := survivors(id)
+	// Children first: one without the mark is proved only by its living parent.
+	for _, p := range slices.Backward(found) {
+		_ = signalIf(p.pid, func() bool { return proved(p) }, unix.Signal(backend.Linux.Number(sig)))
+	}
+	return len(found)
+}
+
+// AdoptOrphans makes this process inherit the job of a keeper that is killed.
+func AdoptOrphans() error { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
+
+// KillAdopted kills and reaps the children that this process has inherited from
+// a keeper started at the given time, and reports how many it found. The caller
+// repeats it until that is 0, and meanwhile neither starts nor reaps a child.
+func KillAdopted(since time.Time, isOwn func(pid int) bool) (found int) {
+	self, _ := readProcess(os.Getpid())
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &now)
+	oldest := int64((time.Duration(now.Nano())-time.Since(since))/tick) - 1
+	for _, p := range children(self.pid) {
+		// A job can never join its owner's session, nor be older than its keeper.
+		if isOwn(p.pid) || p.session == self.session || p.started < oldest {
+			continue
+		}
+		found++
+		if (p.dead() || p.group == p.pid) && p.group > 1 {
+			_ = unix.Kill(-p.group, unix.SIGKILL)
+		}
+		_ = unix.Kill(p.pid, unix.SIGKILL)
+		_, _ = unix.Wait4(p.pid, nil, unix.WNOHANG|unix.WALL, nil)
+	}
+	return found
+}

@@ -1,0 +1,254 @@
+package host
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/proctor/proctor/child/internal/backend"
+	"github.com/proctor/proctor/internal/fault"
+)
+
+// tree holds the kill rule on Linux. The keeper is a subreaper with no other
+// child, so the job is exactly its descendants, and is empty when wait says ECHILD.
+type tree struct {
+	*Streams
+	identity backend.Identity
+	keeper   int
+	events   chan backend.Event
+	wake     chan struct{}
+
+	// mu keeps reaping apart from signalling: an unreaped child's pid cannot name a stranger.
+	mu      sync.Mutex
+	reaped  bool // the command
+	empty   bool
+	killing bool
+	asked   map[birth]bool // who has had SIGTERM; nil until Terminate
+}
+
+func watchTree(identity backend.Identity, streams *Streams, childEnded <-chan os.Signal) *tree {
+	t := &tree{
+		Streams: streams, identity: identity, keeper: os.Getpid(),
+		events: make(chan backend.Event, 2), wake: make(chan struct{}, 1),
+	}
+	// Flushing can block on a slow reader, which must not hold up a kill.
+	steps := make(chan backend.Event, 2)
+	go func() {
+		for event := range steps {
+			t.Flush()
+			t.events <- event
+		}
+	}()
+	go t.watch(childEnded, steps)
+	return t
+}
+
+func (t *tree) watch(childEnded <-chan os.Signal, steps chan<- backend.Event) {
+	defer close(steps)
+	var again <-chan time.Time
+	for pause := time.Millisecond; ; {
+		select {
+		case <-childEnded:
+		case <-t.wake:
+		case <-again:
+			pause = min(2*pause, time.Second)
+		}
+		event, killing := t.step()
+		if event.Exit != nil || event.Empty {
+			steps <- event
+		}
+		if event.Empty {
+			return
+		}
+		if killing {
+			again = time.After(pause)
+		}
+	}
+}
+
+func (t *tree) step() (event backend.Event, killing bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.killing {
+		t.killRound()
+	}
+	event = t.reap()
+	if t.asked != nil && !t.killing && !t.empty {
+		t.askOrphans()
+	}
+	return event, t.killing
+}
+
+func (t *tree) reap() (event backend.Event) {
+	// The bound keeps a job that sheds children without pause from holding the lock.
+	for range 4096 {
+		var status unix.WaitStatus
+		pid, err := unix.Wait4(-1, &status, unix.WNOHANG|unix.WALL, nil)
+		switch {
+		case errors.Is(err, unix.EINTR):
+		case err != nil:
+			t.empty, event.Empty = true, true
+			return event
+		case pid == 0:
+			return event
+		case pid == t.identity.Pid && !t.reaped:
+			exit := backend.Exit{Code: status.ExitStatus()}
+			if status.Signaled() {
+				exit = backend.Linux.Killed(int(status.Signal()))
+			}
+			t.reaped, event.Exit = true, &exit
+		}
+	}
+	t.nudge()
+	return event
+}
+
+func (t *tree) nudge() {
+	select {
+	case t.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (t *tree) Identity() backend.Identity { return t.identity }
+
+func (t *tree) Events() <-chan backend.Event { return t.events }
+
+func (t *tree) Terminate() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.empty {
+		t.asked = map[birth]bool{}
+		t.ask(descendants(t.keeper))
+	}
+}
+
+func (t *tree) ask(members []process) {
+	for _, p := range members {
+		if !t.asked[p.birth] {
+			t.asked[p.birth] = true
+			_ = t.send(p, unix.SIGTERM, unix.SIGCONT)
+		}
+	}
+}
+
+// askOrphans reaches those that were forked while Terminate went round. A
+// process whose parent lives may be that parent's clean-up, and is left alone.
+func (t *tree) askOrphans() {
+	for _, p := range children(t.keeper) {
+		if !t.asked[p.birth] {
+			t.ask(append([]process{p}, descendants(p.pid)...))
+		}
+	}
+}
+
+func (t *tree) Kill() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.killing = true
+	t.nudge()
+}
+
+func (t *tree) killRound() {
+	// A group dies at once, however fast it forks. Its number is safe while an
+	// unreaped child is sure to hold it: as its leader, or as a zombie, which cannot leave.
+	if !t.reaped {
+		_ = unix.Kill(-t.identity.Pid, unix.SIGKILL)
+	}
+	groups := map[int]bool{unix.Getpgrp(): true}
+	for _, p := range children(t.keeper) {
+		_ = unix.Kill(p.pid, unix.SIGKILL)
+		if (p.dead() || p.group == p.pid) && p.group > 1 && !groups[p.group] {
+			groups[p.group] = true
+			_ = unix.Kill(-p.group, unix.SIGKILL)
+		}
+	}
+	for _, p := range descendants(t.keeper) {
+		_ = t.send(p, unix.SIGKILL)
+	}
+}
+
+func (t *tree) Signal(sig backend.Signal) error {
+	number := unix.Signal(backend.Linux.Number(sig))
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.empty {
+		return nil
+	}
+	group := t.Foreground()
+	if group == 0 {
+		group = t.identity.Pid
+	}
+	var err error
+	if group == t.identity.Pid && !t.reaped {
+		err = unix.Kill(-group, number)
+	} else {
+		members := living(descendants(t.keeper))
+		if front := slices.DeleteFunc(slices.Clone(members), func(p process) bool { return p.group != group }); len(front) > 0 {
+			members = front
+		}
+		for _, p := range members {
+			err = errors.Join(err, t.send(p, number))
+		}
+	}
+	if errors.Is(err, unix.EPERM) {
+		return fault.New(fault.KillFailed, "cannot send %s: the job runs as another user (signal it as that user)", sig)
+	}
+	return nil
+}
+
+// send signals a member. The caller holds mu.
+func (t *tree) send(p process, signals ...unix.Signal) error {
+	return signalIf(p.pid, func() bool { return descendsFrom(p.pid, t.keeper) }, signals...)
+}
+
+// signalIf pins the process before it asks for proof, so that the proof and
+// the signal cannot be about two holders of one pid.
+func signalIf(pid int, proved func() bool, signals ...unix.Signal) error {
+	if pid <= 1 {
+		return nil
+	}
+	send := func(sig unix.Signal) error { return unix.Kill(pid, sig) }
+	switch fd, err := unix.PidfdOpen(pid, 0); {
+	case err == nil:
+		defer unix.Close(fd)
+		send = func(sig unix.Signal) error { return unix.PidfdSendSignal(fd, sig, nil, 0) }
+	case errors.Is(err, unix.ENOSYS), errors.Is(err, unix.EPERM):
+		// Before Linux 5.3, or under a filter, the proof stands a few microseconds before the signal.
+	default:
+		return err
+	}
+	if !proved() {
+		return nil
+	}
+	for _, sig := range signals {
+		if err := send(sig); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// members lists the living processes. Once the tree is empty, the keeper's children are the next job's.
+func (t *tree) members() []process {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.empty {
+		return nil
+	}
+	return living(descendants(t.keeper))
+}
+
+func (t *tree) Processes() []backend.Process { return describe(t.members()) }
+
+func (t *tree) Ports() []int { return listeningPorts(t.members()) }
+
+func (t *tree) Reading() backend.Reading {
+	reading := t.reading(t.members())
+	t.Flush()
+	return reading
+}
