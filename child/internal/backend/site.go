@@ -1,0 +1,58 @@
+package backend
+
+import (
+	"context"
+	"time"
+)
+
+// Kind names a family of places.
+type Kind string
+
+const (
+	Host    Kind = "host"
+	Sandbox Kind = "sandbox"
+	Docker  Kind = "docker"
+)
+
+// Place tells a keeper where to run its jobs. A warm keeper is reused only for an equal Place.
+type Place struct {
+	Kind Kind `json:"kind"`
+	// Settings is whatever that kind's Site has to say to its Launcher. It is never stored.
+	Settings string `json:"settings,omitempty"`
+	// Label is what ps shows as the job's sandbox, such as "landlock".
+	Label string `json:"label,omitempty"`
+	// Heavy says that the keeper needs every package initialised, net/http for one.
+	// Any other keeper takes over the process early, which saves time and memory.
+	Heavy bool `json:"heavy,omitempty"`
+}
+
+// A Site is the owner's side of a place. Making one does nothing slow. It is safe for concurrent use.
+type Site interface {
+	// Ready is called before each start, and is quick after the first. Its error is a *fault.Error.
+	Ready(ctx context.Context, wait Patience) (Place, error)
+	// Notice says in a sentence what the place cannot enforce, or is empty. It is valid after Ready.
+	Notice() string
+	// Explain says in a sentence how the place may have caused a failure with this output, or is empty.
+	Explain(output string) string
+	// Check tries the place for real, for doctor.
+	Check(ctx context.Context, run Trial) []Check
+	// Close is called once the owner's keepers, but for the detached ones, have exited.
+	Close()
+}
+
+// Patience is how a caller waits for a download.
+type Patience struct {
+	Progress func(message string) // may be nil
+	Until    time.Time            // when Ready stops waiting for it, though it goes on; zero for never
+}
+
+// Trial runs a shell line as a real job of the site, and returns its output and exit code.
+type Trial func(ctx context.Context, line string) (output string, code int, err error)
+
+// Check is one finding of doctor.
+type Check struct {
+	Name   string
+	Status string // ok, warn, fail or skip
+	Detail string
+	Fix    string
+}
