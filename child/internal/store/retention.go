@@ -1,0 +1,89 @@
+package store
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"time"
+)
+
+// The limits on finished jobs.
+const (
+	KeepFor   = 7 * 24 * time.Hour
+	KeepJobs  = 1000
+	KeepBytes = 1 << 30
+
+	sweepEvery = time.Hour
+	// slack is the share of a limit that a sweep frees, so that the next job does not need another.
+	slack = 20
+	// slotAge is the age past which an unlocked, empty slot cannot be one that is just being made.
+	slotAge = time.Minute
+)
+
+func (l *ledger) sweepDue(now time.Time) bool {
+	return l.jobs > KeepJobs || l.bytes > KeepBytes || now.Sub(time.Unix(l.swept, 0)).Abs() > sweepEvery
+}
+
+// Sweep deletes the finished jobs that are past the limits, oldest first. A
+// lost job stays until somebody concludes it, or for KeepFor.
+func (s Store) Sweep(now time.Time) {
+	// Starting the count afresh keeps others from sweeping too, and loses no job that ends meanwhile.
+	if s.updateLedger(func(l *ledger) { l.jobs, l.bytes, l.swept = 0, 0, now.Unix() }) != nil {
+		return
+	}
+	finished, total := s.finished(now)
+	slices.SortStableFunc(finished, func(a, b kept) int { return a.ended.Compare(b.ended) })
+	jobsMax, bytesMax := KeepJobs, int64(KeepBytes)
+	if len(finished) > jobsMax {
+		jobsMax -= jobsMax / slack
+	}
+	if total > bytesMax {
+		bytesMax -= bytesMax / slack
+	}
+	count := len(finished)
+	for i, job := range finished {
+		// The newest stays even if it alone is too large: its owner is about to read it.
+		overLimit := (count > jobsMax || total > bytesMax) && i < len(finished)-1
+		if (overLimit || now.Sub(job.ended) > KeepFor) && !s.Held(job.id) && s.Remove(job.id) == nil {
+			count, total = count-1, total-job.size
+		}
+	}
+	_ = s.updateLedger(func(l *ledger) { l.jobs, l.bytes = l.jobs+int64(count), l.bytes+total })
+}
+
+type kept struct {
+	id    string
+	ended time.Time
+	size  int64
+}
+
+// finished measures the finished jobs, and clears away the slots of killed keepers.
+func (s Store) finished(now time.Time) (jobs []kept, total int64) {
+	unfinished := map[string]bool{}
+	for _, id := range s.Unfinished() {
+		unfinished[id] = true
+	}
+	for _, id := range s.All() {
+		job := kept{id: id}
+		if log, err := os.Stat(s.LogPath(id)); err == nil {
+			job.size = log.Size()
+		}
+		record, err := os.Stat(s.recordPath(id))
+		if err == nil && record.Size() > 0 {
+			job.ended = record.ModTime()
+		} else {
+			job.ended = s.Changed(id)
+			if _, err := s.Read(id); errors.Is(err, ErrNoRecord) {
+				if now.Sub(job.ended) > slotAge && !s.Held(id) {
+					_ = s.Remove(id)
+				}
+				continue
+			}
+		}
+		if unfinished[id] && (now.Sub(job.ended) <= KeepFor || s.Held(id)) {
+			continue
+		}
+		jobs, total = append(jobs, job), total+job.size
+	}
+	return jobs, total
+}

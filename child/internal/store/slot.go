@@ -1,0 +1,146 @@
+package store
+
+import (
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/proctor/proctor/child/internal/sys"
+)
+
+// Slot is one job's id and files, held by its keeper. It is made before the job
+// is known, so that starting one waits for no disk. Where the disk fails, the
+// slot still works and Err says why nothing is kept.
+type Slot struct {
+	ID  string
+	Log *os.File // nil where there is none
+	Err error
+
+	store  Store
+	record *os.File
+}
+
+// Unrecorded returns a slot with no files.
+func Unrecorded(prefix string, why error) *Slot {
+	// The clock gives a number that the ledger will not reach.
+	return &Slot{ID: prefix + "-" + strconv.FormatInt(time.Now().UnixMicro(), 10), Err: why}
+}
+
+// Reserve takes the next id, with a number above floor.
+func (s Store) Reserve(prefix string, floor int64) *Slot {
+	var id string
+	var failure error
+	err := s.updateLedger(func(l *ledger) {
+		for l.last = max(l.last, floor); ; {
+			l.last++
+			id = prefix + "-" + strconv.FormatInt(l.last, 10)
+			failure = os.Mkdir(s.path(jobsFolder, id), 0o700)
+			if errors.Is(failure, fs.ErrNotExist) && s.Create() == nil {
+				failure = os.Mkdir(s.path(jobsFolder, id), 0o700)
+			}
+			if !errors.Is(failure, fs.ErrExist) {
+				return
+			}
+		}
+	})
+	if err != nil && (id == "" || failure != nil) {
+		return Unrecorded(prefix, err)
+	}
+	slot := &Slot{ID: id, Err: failure, store: s}
+	if failure == nil {
+		slot.Err = slot.open()
+	}
+	return slot
+}
+
+func (s *Slot) open() (err error) {
+	if s.record, err = sys.OpenFile(s.store.recordPath(s.ID), os.O_WRONLY|os.O_CREATE|os.O_APPEND); err != nil {
+		return err
+	}
+	// A reader that tests the lock holds it for an instant.
+	for range 1000 {
+		if err = sys.TryLock(s.record, true); !errors.Is(err, sys.ErrLocked) {
+			break
+		}
+		time.Sleep(time.Millisecond)
+	}
+	if err != nil {
+		return err
+	}
+	s.Log, err = sys.OpenFile(s.store.LogPath(s.ID), os.O_RDWR|os.O_CREATE)
+	return err
+}
+
+// Usable reports whether the slot has its files, and nobody has deleted them.
+func (s *Slot) Usable() bool { return s.Err == nil && !sys.Deleted(s.record) }
+
+// Listen opens the job's endpoint.
+func (s *Slot) Listen() (*sys.Listener, error) {
+	if s.store == "" {
+		return nil, s.Err
+	}
+	listener, err := sys.Listen(s.store.Endpoint(s.ID))
+	if errors.Is(err, fs.ErrNotExist) && s.store.Create() == nil {
+		return sys.Listen(s.store.Endpoint(s.ID))
+	}
+	return listener, err
+}
+
+// Begin writes the record's first line.
+func (s *Slot) Begin(start Start) { s.write(json.Marshal(start)) }
+
+// Update adds an outcome to the record.
+func (s *Slot) Update(outcome Outcome) { s.write(json.Marshal(outcome)) }
+
+func (s *Slot) write(line []byte, err error) {
+	if err == nil && s.record != nil {
+		_, err = s.record.Write(append(line, '\n'))
+	}
+	if s.Err == nil {
+		s.Err = err
+	}
+}
+
+// SaveScreen keeps a terminal job's last screen.
+func (s *Slot) SaveScreen(text string) {
+	if s.record != nil {
+		_ = os.WriteFile(s.store.screenPath(s.ID), []byte(text), 0o600) // a reader says that it is missing
+	}
+}
+
+// Release lets go of a finished job, and reports whether it is time to Sweep.
+func (s *Slot) Release() (sweep bool) {
+	var size int64
+	if s.Log != nil {
+		if info, err := s.Log.Stat(); err == nil {
+			size = info.Size()
+		}
+	}
+	if !s.close() {
+		return false
+	}
+	_ = s.store.updateLedger(func(l *ledger) {
+		l.jobs, l.bytes = l.jobs+1, l.bytes+size
+		sweep = l.sweepDue(time.Now())
+	})
+	return sweep
+}
+
+// Discard deletes a slot in which no job ran.
+func (s *Slot) Discard() {
+	// Once the state folder has been replaced, the id may be another keeper's.
+	ours := s.record != nil && !sys.Deleted(s.record)
+	if s.close(); ours {
+		_ = s.store.Remove(s.ID)
+	}
+}
+
+func (s *Slot) close() (hadFiles bool) {
+	if s.Log != nil {
+		_ = s.Log.Close()
+	}
+	return s.record != nil && s.record.Close() == nil
+}

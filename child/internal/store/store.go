@@ -1,0 +1,176 @@
+// Package store keeps jobs on disk. docs/format.md describes the layout.
+package store
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/proctor/proctor/child/internal/sys"
+	"github.com/proctor/proctor/internal/fault"
+)
+
+const (
+	jobsFolder = "jobs"
+	liveFolder = "live"
+	keyFile    = "key"
+	ledgerFile = "ledger"
+	namesFile  = "names"
+
+	// lockPatience is how long a lock is waited for. Its holder may be stopped, and nothing may hang.
+	lockPatience = 3 * time.Second
+)
+
+// Store is a state folder, by its absolute path.
+type Store string
+
+func (s Store) path(parts ...string) string {
+	return string(s) + string(filepath.Separator) + strings.Join(parts, string(filepath.Separator))
+}
+
+// LogPath is where a job's log is.
+func (s Store) LogPath(id string) string { return s.path(jobsFolder, id, "log") }
+
+// Endpoint is where a live job's keeper listens.
+func (s Store) Endpoint(id string) string { return s.path(liveFolder, id) }
+
+func (s Store) recordPath(id string) string { return s.path(jobsFolder, id, "record") }
+
+func (s Store) screenPath(id string) string { return s.path(jobsFolder, id, "screen") }
+
+// Create makes whatever is missing of the folder.
+func (s Store) Create() error {
+	if err := os.MkdirAll(string(s), 0o700); err != nil {
+		return err
+	}
+	// A folder that holds other things is not ours to close; what we put in it is private anyway.
+	if info, err := os.Stat(string(s)); err == nil && len(names(string(s))) == 0 {
+		_ = sys.MakePrivate(string(s), info)
+	}
+	for _, folder := range [...]string{jobsFolder, liveFolder} {
+		if err := os.Mkdir(s.path(folder), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
+	if file, err := sys.OpenFile(s.path(keyFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL); err == nil {
+		_, _ = file.WriteString(NewToken()) // an empty key on a full disk still opens
+		_ = file.Close()
+	}
+	return nil
+}
+
+// Verify refuses a state folder that is not the user's. One that does not exist yet is fine.
+func (s Store) Verify() error {
+	for _, folder := range [...]string{jobsFolder, liveFolder} {
+		info, err := os.Stat(s.path(folder))
+		if err == nil {
+			err = sys.MakePrivate(s.path(folder), info)
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fault.New(fault.Invalid, "cannot use the state folder: %v (set PROCTOR_HOME to a folder of your own)", fault.Cause(err))
+		}
+	}
+	return nil
+}
+
+// Key is what a keeper asks of a client: proof that it can read the state
+// folder, which a sandboxed job cannot. Both read it afresh, so a damaged key stops no kill.
+func (s Store) Key() string {
+	key, _ := readFile(s.path(keyFile), 256)
+	return string(key)
+}
+
+// NewToken returns 128 unpredictable bits as text. The runtime's generator is
+// ChaCha8 seeded by the system, and costs a keeper none of crypto's start-up.
+func NewToken() string {
+	return strconv.FormatUint(rand.Uint64(), 36) + strconv.FormatUint(rand.Uint64(), 36)
+}
+
+// Number returns the N of host-N or docker-N, or 0 for any other text.
+func Number(id string) int64 {
+	prefix, digits, _ := strings.Cut(id, "-")
+	number, err := strconv.ParseInt(digits, 10, 64)
+	if err != nil || number < 0 || prefix != "host" && prefix != "docker" || digits != strconv.FormatInt(number, 10) {
+		return 0
+	}
+	return number
+}
+
+// All lists every job that has a folder, by number.
+func (s Store) All() []string { return ids(s.path(jobsFolder)) }
+
+// Unfinished lists the jobs that are live or lost, by number.
+func (s Store) Unfinished() []string { return ids(s.path(liveFolder)) }
+
+func ids(folder string) []string {
+	found := slices.DeleteFunc(names(folder), func(name string) bool { return Number(name) == 0 })
+	slices.SortFunc(found, func(a, b string) int { return cmp.Compare(Number(a), Number(b)) })
+	return found
+}
+
+func names(folder string) []string {
+	file, err := sys.OpenFile(folder, os.O_RDONLY)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	found, _ := file.Readdirnames(-1)
+	return found
+}
+
+// Has reports whether a job's folder exists.
+func (s Store) Has(id string) bool {
+	_, err := os.Stat(s.path(jobsFolder, id))
+	return err == nil
+}
+
+// Remove deletes a finished job.
+func (s Store) Remove(id string) error {
+	_ = os.Remove(s.Endpoint(id))
+	return os.RemoveAll(s.path(jobsFolder, id))
+}
+
+// LockNames keeps other starters out between checking a name and taking it.
+func (s Store) LockNames() (unlock func()) {
+	file, err := s.lock(namesFile)
+	if err != nil {
+		return func() {}
+	}
+	return func() { _ = file.Close() }
+}
+
+// lock opens and locks a file at the top of the store. Past lockPatience it goes on unlocked.
+func (s Store) lock(name string) (*os.File, error) {
+	file, err := sys.OpenFile(s.path(name), os.O_RDWR)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err = s.Create(); err == nil {
+			file, err = sys.OpenFile(s.path(name), os.O_RDWR|os.O_CREATE)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	pause := 50 * time.Microsecond
+	for began := time.Now(); errors.Is(sys.TryLock(file, true), sys.ErrLocked) && time.Since(began) < lockPatience; {
+		time.Sleep(pause)
+		pause = min(2*pause, 5*time.Millisecond)
+	}
+	return file, nil
+}
+
+func readFile(path string, limit int64) ([]byte, error) {
+	file, err := sys.OpenFile(path, os.O_RDONLY)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, limit))
+}

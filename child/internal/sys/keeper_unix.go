@@ -1,0 +1,121 @@
+//go:build unix
+
+package sys
+
+import (
+	"errors"
+	"os"
+	"os/signal"
+	"runtime"
+	"strconv"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+const lifelineFD = 3
+
+// DetachNeedsOwnKeeper is true where only a keeper started as Detached can outlive its owner.
+const DetachNeedsOwnKeeper = false
+
+// Keeper is a keeper process, seen from its owner.
+type Keeper struct {
+	Pid      int
+	Lifeline Conn
+
+	mu     sync.Mutex
+	reaped bool
+}
+
+// StartKeeper runs this program again, in a session of its own, since clients kill process groups.
+func StartKeeper(o KeeperOptions) (*Keeper, error) {
+	program, err := self()
+	if err != nil {
+		return nil, err
+	}
+	null, err := unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(null)
+	ends, err := socketPair()
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(ends[1])
+	files := []uintptr{uintptr(null), uintptr(null), uintptr(null), lifelineFD: uintptr(ends[1])}
+	for i, file := range o.Streams {
+		if file != nil {
+			files[i] = file.Fd()
+		}
+	}
+	pid, err := syscall.ForkExec(program, append([]string{"proctor"}, o.Args...), &syscall.ProcAttr{
+		Dir: "/", Env: o.Env, Files: files, Sys: &syscall.SysProcAttr{Setsid: true},
+	})
+	runtime.KeepAlive(o.Streams)
+	if err != nil {
+		_ = unix.Close(ends[0])
+		return nil, err
+	}
+	return &Keeper{Pid: pid, Lifeline: pollable(ends[0])}, nil
+}
+
+// Kill ends the keeper outright, unless Wait has begun.
+func (k *Keeper) Kill() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if !k.reaped {
+		_ = unix.Kill(k.Pid, unix.SIGKILL)
+	}
+}
+
+// Wait returns once the keeper has exited. Call it once.
+func (k *Keeper) Wait() {
+	k.mu.Lock()
+	k.reaped = true
+	k.mu.Unlock()
+	for {
+		if _, err := unix.Wait4(k.Pid, nil, 0, nil); !errors.Is(err, unix.EINTR) {
+			return
+		}
+	}
+}
+
+// BecomeKeeper settles a process that StartKeeper started. It returns the
+// lifeline, and a channel that tells when the keeper itself is asked to end.
+func BecomeKeeper() (lifeline Conn, asked <-chan os.Signal, err error) {
+	if _, err := unix.GetsockoptInt(lifelineFD, unix.SOL_SOCKET, unix.SO_TYPE); err != nil {
+		return nil, nil, errors.New("a keeper is started only by proctor itself")
+	}
+	unix.CloseOnExec(lifelineFD)
+	closeInherited()
+	nameProcess()
+	// A caught signal returns to its default in the job; an ignored one would stay ignored.
+	ending := make(chan os.Signal, 1)
+	signal.Notify(ending, unix.SIGTERM, unix.SIGINT, unix.SIGHUP)
+	signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU)
+	return pollable(lifelineFD), ending, nil
+}
+
+// closeInherited drops what the owner's own parent left open, which is all that lacks close-on-exec.
+func closeInherited() {
+	folder, err := os.Open(descriptorFolder)
+	if err != nil {
+		return
+	}
+	names, _ := folder.Readdirnames(-1)
+	_ = folder.Close()
+	for _, name := range names {
+		if fd, _ := strconv.Atoi(name); fd > lifelineFD {
+			if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags&unix.FD_CLOEXEC == 0 {
+				_ = unix.Close(fd)
+			}
+		}
+	}
+}
+
+func pollable(fd int) *os.File {
+	_ = unix.SetNonblock(fd, true) // cannot fail on an open socket
+	return os.NewFile(uintptr(fd), "keeper")
+}
