@@ -106,7 +106,8 @@ func appendHarmlessStyle(dst, params []byte) []byte {
 			return dst
 		}
 	}
-	out, kept := append(dst, "\x1b["...), false
+	out, kept := dst, false
+	out = append(out, "\x1b["...)
 	operands, wantsSpace := 0, false
 	for param := range bytes.SplitSeq(params, []byte(";")) {
 		head, _, hasOperands := bytes.Cut(param, []byte(":"))

@@ -108,7 +108,7 @@ func TestWriteErrorsAreReturned(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer w.Close()
-	r.Close()
+	_ = r.Close()
 	s := NewConsole(nil, w, w).Out
 	_, jobErr := s.Job().Write([]byte("a"))
 	if jobErr == nil || s.Printf("a") == nil || s.JSON(1) == nil {
