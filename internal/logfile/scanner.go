@@ -66,10 +66,17 @@ func (s *Scanner) Close() {
 	*s = Scanner{}
 }
 
-// Seek moves to the last block whose start is early enough, or else to the
-// first block. Once early is false for a position, it must be for all later ones.
-func (s *Scanner) Seek(early func(Position) bool) {
+// Seek moves to the last block whose start is early enough, and returns that
+// start, or else to the beginning of the log. Once early is false for a
+// position, it must be for all later ones.
+func (s *Scanner) Seek(early func(Position) bool) Position {
 	s.next, s.rest, s.at, s.given = s.find(0, early), nil, Position{}, Position{}
+	if s.load(s.next) && early(s.start) {
+		s.next++
+	} else {
+		s.next, s.rest, s.at = 0, nil, Position{}
+	}
+	return s.at
 }
 
 // Midpoint returns a byte offset that halves what the log still holds of a

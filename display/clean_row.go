@@ -1,0 +1,226 @@
+package display
+
+import (
+	"bytes"
+	"slices"
+	"strconv"
+	"unicode/utf8"
+)
+
+// row is a line as a terminal would hold it, one character a cell, before escaping.
+// It is split at the cursor, so that a redraw costs no more than the bytes that make it.
+type row struct {
+	color bool
+	left  []byte // before the cursor
+	right []byte // from the cursor on, which is right[skip:]
+	skip  int
+	// With color, styles lie between the cells. When a redraw wipes one out, the
+	// last that was set is repeated at the end, so that no reset is lost.
+	lastStyle []byte
+	wiped     bool
+}
+
+// maxMove bounds the blanks that one cursor movement can make.
+const maxMove = 256
+
+// strayEscape stands for an ESC that starts no sequence, so that each ESC in a row starts a style.
+const strayEscape = `\x1b`
+
+func (r *row) size() int { return len(r.left) + len(r.right) - r.skip }
+
+func (r *row) clone() row {
+	return row{r.color, slices.Clone(r.left), slices.Clone(r.right[r.skip:]), 0, slices.Clone(r.lastStyle), r.wiped}
+}
+
+// takeAll empties the row, and returns what it held until the next draw.
+func (r *row) takeAll() []byte {
+	text := append(r.left, r.right[r.skip:]...)
+	if r.wiped {
+		text = append(text, r.lastStyle...)
+	}
+	r.left, r.skip, r.wiped = text[:0], len(r.right), false
+	return text
+}
+
+// draw applies text, which holds a newline only at its end. Unless final, it returns an
+// escape sequence that is cut short.
+func (r *row) draw(text []byte, final bool) (rest []byte) {
+	for len(text) > 0 {
+		n := 0
+		for n < len(text) && text[n] >= ' ' {
+			if n++; n == 32 {
+				n += PlainPrefix(bytes.TrimSuffix(text[n:], []byte{'\n'}))
+			}
+		}
+		if n > 0 {
+			r.write(text[:n])
+			text = text[n:]
+			continue
+		}
+		switch n = 1; text[0] {
+		case '\n':
+		case '\r':
+			// The cursor of a line that is ending no longer matters.
+			if len(text) != 2 || text[1] != '\n' {
+				r.retreatTo(0)
+			}
+		case '\b':
+			r.back(1)
+		case '\x1b':
+			size, partial := measureSequence(text)
+			if partial && !final {
+				return text
+			}
+			if size == 0 {
+				r.write([]byte(strayEscape))
+			} else {
+				n = size
+				r.apply(text[:n])
+			}
+		default:
+			r.write(text[:1])
+		}
+		text = text[n:]
+	}
+	return nil
+}
+
+// apply carries out an escape sequence, if it is one that redraws a line.
+func (r *row) apply(seq []byte) {
+	if seq[1] != '[' {
+		return
+	}
+	params, command := seq[2:len(seq)-1], seq[len(seq)-1]
+	if command == 'm' {
+		if before := len(r.left); r.color {
+			r.left = appendHarmlessStyle(r.left, params)
+			r.lastStyle = append(r.lastStyle[:0], r.left[before:]...)
+		}
+		return
+	}
+	number := 0
+	if len(params) > 0 {
+		var err error
+		if number, err = strconv.Atoi(string(params)); err != nil {
+			return
+		}
+	}
+	count := min(max(number, 1), maxMove)
+	switch command {
+	case 'K':
+		r.erase(number)
+	case 'J':
+		if number == 0 {
+			r.erase(0)
+		}
+	case 'G':
+		r.retreatTo(0)
+		r.forward(count - 1)
+	case 'C':
+		r.forward(count)
+	case 'D':
+		r.back(count)
+	}
+}
+
+func (r *row) write(text []byte) {
+	r.left = append(r.left, text...)
+	if r.skip < len(r.right) {
+		for n := utf8.RuneCount(text); n > 0 && r.skip < len(r.right); n-- {
+			r.wipe(r.nextCell())
+		}
+	}
+}
+
+// erase blanks the row from the cursor (0), up to it (1), or whole (2).
+func (r *row) erase(part int) {
+	if part == 0 || part == 2 {
+		r.wipe(len(r.right) - r.skip)
+	}
+	switch {
+	case part == 1:
+		cells := 0
+		for rest := r.left; len(rest) > 0; {
+			before, _, after := r.cutStyle(rest)
+			cells, rest = cells+utf8.RuneCount(before), after
+		}
+		if r.skip < len(r.right) && cells <= maxMove {
+			r.retreatTo(0)
+			r.write(bytes.Repeat([]byte{' '}, cells+1))
+			r.back(1)
+			return
+		}
+		fallthrough
+	case part == 2:
+		// The blanks before the cursor are left out: a redraw follows, and returns to the margin.
+		r.wiped = r.wiped || bytes.IndexByte(r.left, '\x1b') >= 0
+		r.left = r.left[:0]
+	}
+}
+
+// wipe removes n bytes at the cursor.
+func (r *row) wipe(n int) {
+	r.wiped = r.wiped || r.color && bytes.IndexByte(r.right[r.skip:][:n], '\x1b') >= 0
+	r.skip += n
+}
+
+// nextCell returns the size of the character at the cursor, with the styles before it.
+func (r *row) nextCell() int {
+	rest := r.right[r.skip:]
+	for len(rest) > 0 && rest[0] == '\x1b' {
+		_, _, rest = r.cutStyle(rest)
+	}
+	_, size := utf8.DecodeRune(rest)
+	return len(r.right) - r.skip - len(rest) + size
+}
+
+func (r *row) forward(cells int) {
+	for range cells {
+		if n := r.nextCell(); n > 0 {
+			r.left = append(r.left, r.right[r.skip:][:n]...)
+			r.skip += n
+		} else {
+			r.left = append(r.left, ' ')
+		}
+	}
+}
+
+func (r *row) back(cells int) {
+	at := len(r.left)
+	for cells > 0 && at > 0 {
+		if r.color && r.left[at-1] == 'm' {
+			if start := len(bytes.TrimRight(r.left[:at-1], "0123456789;:")) - 2; start >= 0 && r.left[start] == '\x1b' {
+				at = start
+				continue
+			}
+		}
+		_, size := utf8.DecodeLastRune(r.left[:at])
+		at, cells = at-size, cells-1
+	}
+	r.retreatTo(at)
+}
+
+// retreatTo moves the cursor back to an offset in left.
+func (r *row) retreatTo(at int) {
+	moved := r.left[at:]
+	if len(moved) > r.skip {
+		room := len(moved) + r.size()
+		r.right, r.skip = append(make([]byte, room, room+len(r.right)-r.skip), r.right[r.skip:]...), room
+	}
+	r.skip -= len(moved)
+	copy(r.right[r.skip:], moved)
+	r.left = r.left[:at]
+}
+
+// cutStyle splits text from the row around its first style.
+func (r *row) cutStyle(text []byte) (before, style, after []byte) {
+	if !r.color {
+		return text, nil, nil
+	}
+	start := bytes.IndexByte(text, '\x1b')
+	if start < 0 {
+		return text, nil, nil
+	}
+	end := start + bytes.IndexByte(text[start:], 'm') + 1
+	return text[:start], text[start:end], text[end:]
+}

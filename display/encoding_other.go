@@ -1,0 +1,5 @@
+//go:build !windows
+
+package display
+
+func systemCodePage() int { return pageUTF8 }
