@@ -1,0 +1,88 @@
+package sandbox
+
+import (
+	"slices"
+	"strings"
+)
+
+// RefusalText starts the proxy's answer to a request that the rules turn away.
+const RefusalText = "blocked by proctor's sandbox"
+
+const (
+	likely      = "The sandbox is the likely cause: "
+	domainNote  = likely + "only the allowed domains can be reached, and only through the proxy in HTTP_PROXY (--allow-domain or SANDBOX_ALLOWED_DOMAINS allows a host; --deny-domain overrides it)."
+	networkNote = likely + "the job has no network (--no-network is set)."
+	socketNote  = likely + "a job cannot use the sockets of Docker, D-Bus, systemd or other programs outside it (naming a socket in --allow-write or SANDBOX_ALLOW_WRITE allows it)."
+	userNote    = likely + "a job cannot gain privileges or signal processes outside itself (--sandbox off allows it)."
+	readNote    = likely + "that path is hidden from jobs (--deny-read or SANDBOX_DENY_READ names it)."
+	stateNote   = likely + "proctor's own state is hidden from jobs (--sandbox off shows it)."
+	deniedNote  = likely + "that path is read-only (--deny-write or SANDBOX_DENY_WRITE names it)."
+	guardNote   = likely + "git hooks and config, start-up files and client settings are read-only, and their folders cannot be moved (naming the path in --allow-write or SANDBOX_ALLOW_WRITE allows it)."
+	writeNote   = likely + "a job writes only the workdir, the temp folder and tool caches (--allow-write or SANDBOX_ALLOW_WRITE allows another path)."
+	rootNote    = likely + "under --fs-root a job writes only that folder and $TMPDIR (--allow-write allows another path)."
+)
+
+// Explain goes by the last line that reads like one of the errors that the sandbox causes.
+func (s *site) Explain(output string) string {
+	if s.once.Do(s.choose); s.policy == nil {
+		return ""
+	}
+	for _, line := range slices.Backward(strings.Split(output[max(0, len(output)-64<<10):], "\n")) {
+		if note := s.policy.explain(line); note != "" {
+			return note
+		}
+	}
+	return ""
+}
+
+func (p *policy) explain(line string) string {
+	lower := strings.ToLower(line)
+	says := func(phrases ...string) bool {
+		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(lower, phrase) })
+	}
+	offline := says("could not resolve", "name resolution", "network is unreachable", "couldn't connect", "failed to connect",
+		"no such host", "eai_again", "enotfound", "enetunreach", "name or service not known", "nodename nor servname", "address family not supported")
+	refused := says("permission denied", "operation not permitted", "eacces", "eperm") && !says("(publickey")
+	switch {
+	case says("docker daemon", "docker.sock", "connect to bus", "scope bus") || refused && says("socket", ".sock", "dial unix"):
+		return socketNote
+	case p.proxied() && (offline || says(RefusalText, "tunnel failed", "tunnel connection failed", "403 from proxy")):
+		return domainNote
+	case p.network == networkNone && offline:
+		return networkNote
+	case says("no new privileges", "effective uid is not 0") || refused && says("kill:", "chown:", "mount:"):
+		return userNote
+	case refused || says("read-only file system", "erofs", "resource busy", "ebusy", "could not write config file"):
+		return p.explainPath(line, refused)
+	}
+	return ""
+}
+
+// explainPath finds the rule for a path in the line. A plain refusal is blamed on the sandbox only
+// where the back end answers so: with mounts, a forbidden write reads differently.
+func (p *policy) explainPath(line string, refused bool) string {
+	current := p.plan("")
+	words := strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune(" \t\r'\"`‘’:,()", r) })
+	for _, word := range words[:min(len(words), 64)] {
+		path := resolve(from(p.workdir, word))
+		switch e := current.at(path); {
+		case e.access == hidden && e.origin == byState:
+			return stateNote
+		case e.access == hidden && e.origin == bySocket:
+			return socketNote
+		case e.access == hidden:
+			return readNote
+		case withinAny(path, p.denyWrite):
+			return deniedNote
+		case e.access == readOnly && e.path != "", e.origin == byPin && e.path == path:
+			return guardNote
+		}
+	}
+	switch {
+	case refused && (p.backEnd == bubblewrap || p.backEnd == landlock), strings.Contains(strings.ToLower(line), "busy"):
+		return ""
+	case p.privateTemp != "":
+		return rootNote
+	}
+	return writeNote
+}

@@ -1,0 +1,107 @@
+package sandbox
+
+import (
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+// linksMax is how many links the kernel follows in one path.
+const linksMax = 40
+
+// within reports whether path is folder or lies below it. Both are clean and free of links.
+func within(path, folder string) bool {
+	rest, ok := strings.CutPrefix(path, folder)
+	return ok && folder != "" && (rest == "" || rest[0] == '/' || folder == "/")
+}
+
+func withinAny(path string, folders []string) bool {
+	return slices.ContainsFunc(folders, func(folder string) bool { return within(path, folder) })
+}
+
+// resolve follows the links in as much of path as exists, dangling ones included.
+func resolve(path string) string {
+	done, links := "/", 0
+	for rest := path; rest != ""; {
+		var name string
+		name, rest, _ = strings.Cut(rest, "/")
+		next := filepath.Join(done, name)
+		if name != "" && links < linksMax {
+			if target, err := os.Readlink(next); err == nil {
+				if filepath.IsAbs(target) {
+					done = "/"
+				}
+				rest, links = target+"/"+rest, links+1
+				continue
+			}
+		}
+		done = next
+	}
+	return done
+}
+
+func resolveAll(paths []string) []string {
+	resolved := make([]string, len(paths))
+	for i, path := range paths {
+		resolved[i] = resolve(path)
+	}
+	return resolved
+}
+
+// from makes path absolute, if it is relative to folder.
+func from(folder, path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(folder, path)
+}
+
+func under(folder string, names ...string) []string {
+	if !filepath.IsAbs(folder) {
+		return nil
+	}
+	paths := make([]string, len(names))
+	for i, name := range names {
+		paths[i] = filepath.Join(folder, name)
+	}
+	return paths
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+func sortedSet(paths []string) []string {
+	slices.Sort(paths)
+	return slices.Compact(paths)
+}
+
+// entriesIn lists at most limit entries of a folder, or all if limit is negative.
+func entriesIn(folder string, limit int) []fs.DirEntry {
+	dir, err := os.OpenFile(folder, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil
+	}
+	defer dir.Close()
+	entries, _ := dir.ReadDir(limit)
+	return entries
+}
+
+// readSmall returns the start of a regular file. A job may have left a pipe or a huge file in its place.
+func readSmall(path string) string {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return ""
+	}
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	data, _ := io.ReadAll(io.LimitReader(file, 256<<10))
+	return string(data)
+}

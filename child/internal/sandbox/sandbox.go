@@ -1,0 +1,78 @@
+// Package sandbox confines a job on the host. The owner turns Rules into a
+// policy and picks a back end; before each job, the keeper lays that policy
+// over the files as they then are, which gives a plan, and enforces the plan.
+//
+// It is initialised before a keeper or a helper takes over the process, so it
+// imports neither net nor crypto. What needs them is in the proxy package.
+package sandbox
+
+import (
+	"os"
+
+	"github.com/proctor/proctor/child/internal/backend"
+	"github.com/proctor/proctor/child/internal/sandbox/domains"
+	"github.com/proctor/proctor/internal/fault"
+)
+
+// Rules are a user's settings. Paths are absolute, and may hold links or not exist.
+type Rules struct {
+	Required bool // refuse to run where anything cannot be enforced; any explicit rule implies it
+
+	AllowWrite, DenyRead, DenyWrite []string
+	AllowDomains, DenyDomains       []string // none allowed, or "*" among them, allows all
+
+	Root      string // if set, the only writable place but for AllowWrite and a private temp folder
+	NoNetwork bool
+	Workdir   string
+	State     string // proctor's own folder, which no job may read
+}
+
+// A Gate is the way into and out of a job's network under domain rules. It serves one job.
+type Gate interface {
+	// Env holds the variables that send the job's programs to the proxy.
+	Env() []string
+	// Reachable forwards the ports that the job listens on, and returns those of the given ones that the host can reach.
+	Reachable(ports []int) []int
+	// Refused reports whether the rules have turned a request away.
+	Refused() bool
+	// Close ends every connection, and frees the host's ports before it returns.
+	Close()
+}
+
+// GateConfig describes the job that a Gate serves.
+type GateConfig struct {
+	Rules domains.Rules
+	// Socket makes a non-blocking socket in the job's own network. It is nil where the job shares the host's.
+	Socket func(family, kind, protocol int) (fd int, err error)
+	// Board is a folder in which the jobs of one Group announce their ports to each other.
+	Board, Group string
+}
+
+// OpenGate starts a Gate. The proxy package has the implementation.
+type OpenGate func(GateConfig) (Gate, error)
+
+// NewLauncher makes a keeper's launcher from a Place's settings. It takes over
+// all of this process's children. Only a Heavy place needs open.
+func NewLauncher(settings string, open OpenGate) (backend.Launcher, error) {
+	var p policy
+	if err := p.fields().decode(settings); err != nil {
+		return nil, fault.New(fault.Internal, "cannot read the sandbox's settings: %v", err)
+	}
+	if p.proxied() && open == nil {
+		return nil, fault.New(fault.Internal, "cannot apply the domain rules: this keeper has no proxy")
+	}
+	return newLauncher(&p, open)
+}
+
+const helperArg = "__proctor-sandbox"
+
+// RunHelper runs the sandbox's helper and exits, if this process was started as that. Otherwise it returns at once.
+func RunHelper() {
+	if len(os.Args) > 1 && os.Args[1] == helperArg {
+		os.Exit(runHelper(os.Args[2:]))
+	}
+}
+
+func unavailable(format string, args ...any) *fault.Error {
+	return fault.New(fault.SandboxUnavailable, format, args...)
+}
