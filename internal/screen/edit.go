@@ -29,11 +29,12 @@ func (s *Screen) printASCII(text []byte) {
 func (s *Screen) print(r rune) {
 	s.justHomed = false
 	width, blank := runeWidth(r), s.pen.background()
-	if width > 0 {
+	switch {
+	case width > 0:
 		s.repeatable = r
-	} else if s.x > 0 && s.lines[s.y].combine(s.x-1, r) {
+	case s.x > 0 && s.lines[s.y].combine(s.x-1, r):
 		return
-	} else {
+	default:
 		width = 1 // A mark that nothing can carry takes a cell, so that it is not lost.
 	}
 	if s.x+width > s.cols {

@@ -46,13 +46,13 @@ func (g *grid) page(cols int) Page {
 	lines, used := make([]Line, len(g.lines)), g.y+1
 	var text []byte
 	for y, r := range g.lines {
-		wraps, n := g.wraps(y, cols), r.visibleLength(cols)
-		if wraps {
-			n = r.length()
+		n, visible, wraps := r.length(), r.visibleLength(cols), g.wraps(y, cols)
+		if !wraps { // the gap before a wide character that did not fit is no part of the line
+			n = max(n, visible)
 		}
 		text = r.appendText(text[:0], n, frameForm)
 		lines[y] = Line{string(text), wraps}
-		if n > 0 {
+		if visible > 0 {
 			used = max(used, y+1)
 		}
 	}

@@ -37,8 +37,10 @@ func (p *Painter) Scrolled(text []byte) {
 
 func (p *Painter) paintInline(f Frame) {
 	in := p.inline
+	changed := len(in.scrolled) > 0 || !slices.Equal(in.page.Lines, f.Primary.Lines)
 	in.page = f.Primary
-	if p.onAlternate && f.Alternate != nil && len(in.scrolled) == 0 {
+	in.page.Lines = slices.Clone(in.page.Lines)
+	if p.onAlternate && f.Alternate != nil && !changed {
 		return
 	}
 	p.useAlternate(false)
