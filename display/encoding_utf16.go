@@ -106,7 +106,9 @@ func (o byteOrder) startsWithOrdinaryLine(data []byte, why evidence) bool {
 	if first < 0 || hasOddControl(text[:first]) {
 		return false
 	}
-	if highByte := (first%2 == 1) == (o == littleEndian); highByte {
+	last := bytes.LastIndexByte(text, '\n')
+	isHighByte := func(offset int) bool { return (offset%2 == 1) == (o == littleEndian) }
+	if isHighByte(first) || isHighByte(last) && why == unexpected {
 		// Only Gurmukhi and Gujarati have it there, and then in letter after letter.
 		indic := first < 2 && first+2 < len(data) && (data[first+2] == '\n' || data[first+2] == 0)
 		return why == unexpected || !indic && (first < 2 || utf8.Valid(text[:first]))
@@ -115,7 +117,7 @@ func (o byteOrder) startsWithOrdinaryLine(data []byte, why evidence) bool {
 		return why == unexpected && utf8.Valid(text)
 	}
 	// Ideographs seldom spell more than a few letters.
-	text = text[:bytes.LastIndexByte(text, '\n')]
+	text = text[:last]
 	return len(text) >= 10 && utf8.Valid(text) && !hasOddControl(text)
 }
 
@@ -152,6 +154,9 @@ func (c *Cleaner) cleanWide(data []byte, mode ending) (size int, ok bool) {
 		if line, whole := order.measure(data[1:], expected); whole && line.ended && line.latin >= 2 {
 			return c.tryWide(data, 1, order, expected, mode)
 		}
+	}
+	if skip == 1 && !ok {
+		return skip, true // The UTF-16 ended with that newline.
 	}
 	return size, ok
 }

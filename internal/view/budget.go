@@ -132,10 +132,13 @@ func (r *reader) summarize(start logfile.Count, maxChars int, read func(sink)) s
 func (m markers) abridge(head, tail *passage, finds []find, maxChars int) string {
 	markerSize := m.within(maxChars, func() string {
 		last := max(head.end.line, tail.end.line, 2)
-		column := max(head.placeOf(0).column+maxChars, 2)
+		column := max(head.placeOf(0).column+maxChars, tail.placeOf(0).column+tail.chars)
+		for _, f := range finds {
+			column = max(column, f.start.column, f.next.column)
+		}
 		return slices.MaxFunc([]string{
 			m.gap(place{last, column}, place{2 * last, 2}),
-			m.gap(place{last, column}, place{last, column + max(tail.placeOf(0).column+tail.chars, 2)}),
+			m.gap(place{last, column}, place{last, 2 * column}),
 		}, func(a, b string) int { return len(a) - len(b) })
 	})
 	if markerSize == 0 {

@@ -101,7 +101,11 @@ func (e *errorLines) sifting(w *walker) *walker {
 func (e *errorLines) take(p display.Piece) bool {
 	switch {
 	case isGapNote(p):
-		e.add(find{text: string(p.Text), start: place{p.Line, p.Column}, next: place{p.Through, 1}})
+		next := place{p.Through, 1}
+		if p.Through == p.Line {
+			next.column = p.Column + len(p.Text)
+		}
+		e.add(find{text: string(p.Text), start: place{p.Line, p.Column}, next: next})
 	case p.Through == 0 && !e.full(sureFind):
 		if kind, at := judge(p.Text); kind != noFind {
 			if shape := shapeOf(p.Text); e.kindFor(kind, shape) != noFind {

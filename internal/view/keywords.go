@@ -186,20 +186,25 @@ func countsNone(before, after []byte) bool {
 		}
 	}
 	value := bytes.TrimLeft(after, `"':= `)
-	if !bytes.ContainsAny(after[:len(after)-len(value)], ":=") {
+	separator := after[:len(after)-len(value)]
+	if !bytes.ContainsAny(separator, ":=") {
 		return false
 	}
 	for _, none := range [...]string{"0", "null", "nil", "<nil>", "none", "false", "[]"} {
-		if hasPrefixFold(value, none) && (len(value) == len(none) || strings.IndexByte(" ,;)}]\t\n", value[len(none)]) >= 0) {
-			return true
+		if !hasPrefixFold(value, none) {
+			continue
 		}
+		// After ": " a word may start a sentence, as in "panic: nil map".
+		rest := value[len(none):]
+		return len(rest) == 0 || strings.IndexByte(",;)}]\t\n", rest[0]) >= 0 ||
+			rest[0] == ' ' && (none == "0" || string(separator) != ": ")
 	}
 	return false
 }
 
 // isExcused recognises a warning, and a test that passed.
 func isExcused(before []byte) bool {
-	for _, label := range [...]string{"warning", "Warning", "WARN", "warn ", "note: "} {
+	for _, label := range [...]string{"warning:", "warning ", "warning[", "Warning:", "WARN", "warn ", "note: "} {
 		if bytes.Contains(before, []byte(label)) {
 			return true
 		}
