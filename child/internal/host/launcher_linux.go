@@ -38,6 +38,25 @@ func (l *Launcher) Prepare() {
 
 // Start implements backend.Launcher.
 func (l *Launcher) Start(_ context.Context, cmd backend.Command, sink backend.Sink) (backend.Tree, error) {
+	return l.StartBy(syscall.ForkExec, cmd, sink)
+}
+
+// Fork is syscall.ForkExec, or something that confines the child around it.
+type Fork func(path string, args []string, attributes *syscall.ProcAttr) (pid int, err error)
+
+// Run starts the program on the streams, through sh if it is a script without a #! line.
+func (fork Fork) Run(program Program, streams *Streams) (pid int, err error) {
+	pid, err = fork(program.Path, program.Args, streams.Attributes(program))
+	if errors.Is(err, unix.ENOEXEC) {
+		if script, ok := program.AsScript(); ok {
+			return fork(script.Path, script.Args, streams.Attributes(script))
+		}
+	}
+	return pid, err
+}
+
+// StartBy is Start with another way to fork.
+func (l *Launcher) StartBy(fork Fork, cmd backend.Command, sink backend.Sink) (backend.Tree, error) {
 	program, err := Resolve(cmd)
 	if err != nil {
 		return nil, err
@@ -47,12 +66,7 @@ func (l *Launcher) Start(_ context.Context, cmd backend.Command, sink backend.Si
 		return nil, err
 	}
 	mark := takeMark()
-	pid, err := syscall.ForkExec(program.Path, program.Args, streams.Attributes(program))
-	if errors.Is(err, unix.ENOEXEC) {
-		if script, ok := program.AsScript(); ok {
-			pid, err = syscall.ForkExec(script.Path, script.Args, streams.Attributes(script))
-		}
-	}
+	pid, err := fork.Run(program, streams)
 	if err != nil {
 		streams.Close()
 		return nil, program.Failure(err)

@@ -31,6 +31,8 @@ type Rules struct {
 type Gate interface {
 	// Env holds the variables that send the job's programs to the proxy.
 	Env() []string
+	// Port is where the proxy listens, on the job's loopback.
+	Port() int
 	// Reachable forwards the ports that the job listens on, and returns those of the given ones that the host can reach.
 	Reachable(ports []int) []int
 	// Refused reports whether the rules have turned a request away.

@@ -1,0 +1,100 @@
+package sandbox
+
+import (
+	"io/fs"
+	"os"
+	"slices"
+)
+
+// layout is a plan in the terms of Linux: all that a cell is made from.
+type layout struct {
+	mounts    []mount
+	writable  []string
+	reachable []string // where a job may connect to a socket that it did not make
+	network   string
+	ownMounts string // whether init makes the mounts, and not bubblewrap
+}
+
+// mount is a mountKind followed by a path.
+type mount = string
+
+type mountKind byte
+
+const (
+	bindWritable mountKind = 'w'
+	bindDevice   mountKind = 'd'
+	bindReadOnly mountKind = 'r'
+	maskFile     mountKind = 'f' // a device that cannot be opened
+	maskFolder   mountKind = 'h' // an empty folder that cannot be entered
+	maskPassage  mountKind = 'p' // one that can be passed through
+	maskScratch  mountKind = 's' // one in which the job can make sockets of its own
+)
+
+func split(m mount) (mountKind, string) { return mountKind(m[0]), m[1:] }
+
+func (l *layout) fields() fields {
+	return fields{
+		list("mount", &l.mounts), list("writable", &l.writable), list("reachable", &l.reachable),
+		one("network", &l.network), one("ownMounts", &l.ownMounts),
+	}
+}
+
+func (l *layout) rootIsWritable() bool { return slices.Contains(l.writable, "/") }
+
+func (p *policy) layout(current plan) *layout {
+	l := &layout{writable: current.paths(writable), network: p.network, ownMounts: flag(p.backEnd == landlock)}
+	for _, e := range current.entries {
+		if e.path != "/" || e.access != writable {
+			l.mounts = append(l.mounts, string(current.mountKind(e))+e.path)
+		}
+	}
+	// The temp folder is left out: editors, tmux and key agents listen there.
+	for _, path := range append([]string{p.workdir}, p.named...) {
+		if current.at(path).access == writable && resolve(path) == path {
+			l.reachable = append(l.reachable, path)
+		}
+	}
+	// Without these, a machine that keeps its users in a directory service knows none of them.
+	lookups := []string{"/var/lib/sss/pipes/nss", "/run/systemd/userdb"}
+	if p.network == networkOpen {
+		lookups = append(lookups, "/run/nscd/socket", "/run/systemd/resolve/io.systemd.Resolve")
+	}
+	l.reachable = append(l.reachable, existing(lookups)...)
+	return l
+}
+
+func (p plan) mountKind(e entry) mountKind {
+	switch {
+	case e.access == writable && isDevice(e.path):
+		return bindDevice
+	case e.access == writable:
+		return bindWritable
+	case e.access == readOnly:
+		return bindReadOnly
+	case !e.folder:
+		return maskFile
+	case e.origin == bySocket && p.above(e).access == writable:
+		return maskScratch
+	case p.opensBelow(e.path):
+		return maskPassage
+	}
+	return maskFolder
+}
+
+func (k mountKind) mode() fs.FileMode {
+	switch k {
+	case maskPassage:
+		return 0o111
+	case maskScratch:
+		return 0o700
+	}
+	return 0
+}
+
+// isRoot matters because the files in /proc/sys ask for a user id, not for a capability.
+func isRoot() bool { return os.Geteuid() == 0 }
+
+// plainDevices are the devices that every job may use.
+func plainDevices() []string {
+	return under("/dev", "null", "zero", "full", "random", "urandom", "tty")
+}
