@@ -1,0 +1,94 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/proctor/proctor/child/internal/backend"
+)
+
+// Launcher starts jobs as children of this process, and follows their descendants by scanning.
+type Launcher struct{ childEnded chan os.Signal }
+
+// NewLauncher makes a Launcher.
+func NewLauncher() (*Launcher, error) {
+	l := &Launcher{childEnded: make(chan os.Signal, 1)}
+	signal.Notify(l.childEnded, unix.SIGCHLD)
+	return l, nil
+}
+
+// Prepare implements backend.Launcher. Next to exec, nothing is worth doing early.
+func (*Launcher) Prepare() {}
+
+// Start implements backend.Launcher.
+func (l *Launcher) Start(_ context.Context, cmd backend.Command, sink backend.Sink) (backend.Tree, error) {
+	program, err := Resolve(cmd)
+	if err != nil {
+		return nil, err
+	}
+	streams, err := OpenStreams(cmd.Input, cmd.Cols, cmd.Rows)
+	if err != nil {
+		return nil, err
+	}
+	mark := newMark()
+	program.Env = append(program.Env, markVariable(mark))
+	pid, err := syscall.ForkExec(program.Path, program.Args, streams.Attributes(program))
+	if errors.Is(err, unix.ENOEXEC) {
+		if script, ok := program.AsScript(); ok {
+			pid, err = syscall.ForkExec(script.Path, script.Args, streams.Attributes(script))
+		}
+	}
+	if err != nil {
+		streams.Close()
+		return nil, program.Failure(err)
+	}
+	streams.Drain(sink)
+	tree := newScanTree(backend.Identity{Pid: pid, Mark: mark}, streams)
+	tree.start(watchKernel(mark, tree.nudge), l.childEnded)
+	return tree, nil
+}
+
+// Close implements backend.Launcher.
+func (l *Launcher) Close() { signal.Stop(l.childEnded) }
+
+// survivors finds the marked processes, with their descendants and sessions.
+func survivors(id backend.Identity) (*kernelTable, []sighting) {
+	table := &kernelTable{mark: id.Mark}
+	if id.Mark == "" {
+		return table, nil
+	}
+	all, _ := table.scan()
+	found := new(lineage).update(all, table.marked)
+	return table, slices.DeleteFunc(found, func(p sighting) bool { return p.pid == os.Getpid() })
+}
+
+// Survivors lists the processes that provably belong to a job whose keeper is gone.
+func Survivors(id backend.Identity) (described []backend.Process) {
+	table, found := survivors(id)
+	for _, p := range found {
+		described = append(described, table.describe(p))
+	}
+	return described
+}
+
+// SignalSurvivors sends sig once to each of them, and reports how many there were.
+func SignalSurvivors(id backend.Identity, sig backend.Signal) int {
+	table, found := survivors(id)
+	for _, p := range found {
+		_ = signalSighted(table, p, p.pid, unix.Signal(backend.Native().Number(sig)))
+	}
+	return len(found)
+}
+
+// AdoptOrphans does nothing: on macOS every orphan goes to launchd.
+func AdoptOrphans() error { return nil }
+
+// KillAdopted finds none.
+func KillAdopted(time.Time, func(pid int) bool) int { return 0 }

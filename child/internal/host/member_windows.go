@@ -1,0 +1,103 @@
+package host
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/windows"
+
+	"github.com/proctor/proctor/child/internal/backend"
+	"github.com/proctor/proctor/winjob"
+)
+
+// member is a living process of a Job.
+type member struct {
+	pid     int
+	handle  windows.Handle // 0 if the process refuses to be opened
+	image   string
+	started int64
+	cpu     time.Duration
+}
+
+type members []member
+
+// openMembers leaves out the processes that have ended, and the hosts of the job's hidden consoles.
+func openMembers(job *winjob.Job, pids []int) (found members) {
+	consoleHost := systemFolder() + `\conhost.exe`
+	for _, pid := range pids {
+		handle, err := windows.OpenProcess(windows.PROCESS_QUERY_LIMITED_INFORMATION|windows.SYNCHRONIZE, false, uint32(pid))
+		if err != nil {
+			if !errors.Is(err, windows.ERROR_INVALID_PARAMETER) {
+				found = append(found, member{pid: pid, started: 1<<63 - 1})
+			}
+			continue
+		}
+		m := member{pid: pid, handle: handle, image: imagePath(handle)}
+		if state, _ := windows.WaitForSingleObject(handle, 0); state == windows.WAIT_OBJECT_0 || !job.Contains(handle) || strings.EqualFold(m.image, consoleHost) {
+			_ = windows.CloseHandle(handle)
+			continue
+		}
+		var created, exited, kernel, user windows.Filetime
+		if windows.GetProcessTimes(handle, &created, &exited, &kernel, &user) == nil {
+			m.started, m.cpu = ticks(created), time.Duration(ticks(kernel)+ticks(user))*100
+		}
+		found = append(found, m)
+	}
+	slices.SortStableFunc(found, func(a, b member) int { return cmp.Compare(a.started, b.started) })
+	return found
+}
+
+// ticks counts in units of 100 ns.
+func ticks(t windows.Filetime) int64 { return int64(t.HighDateTime)<<32 | int64(t.LowDateTime) }
+
+func (all members) close() {
+	for _, m := range all {
+		if m.handle != 0 {
+			_ = windows.CloseHandle(m.handle)
+		}
+	}
+}
+
+func imagePath(process windows.Handle) string {
+	var path [1024]uint16
+	size := uint32(len(path))
+	if windows.QueryFullProcessImageName(process, 0, &path[0], &size) != nil {
+		return ""
+	}
+	return windows.UTF16ToString(path[:size])
+}
+
+func (m member) describe() backend.Process {
+	p := backend.Process{Pid: m.pid, Command: cmp.Or(commandLine(m.handle), m.image), CPU: m.cpu}
+	var basic windows.PROCESS_BASIC_INFORMATION
+	if windows.NtQueryInformationProcess(m.handle, windows.ProcessBasicInformation, unsafe.Pointer(&basic), uint32(unsafe.Sizeof(basic)), nil) == nil {
+		p.Parent = int(basic.InheritedFromUniqueProcessId)
+	}
+	var counters struct { // PROCESS_MEMORY_COUNTERS
+		_             [2]uint32
+		_, workingSet uintptr
+		_             [6]uintptr
+	}
+	_, _, _ = getProcessMemoryInfo.Call(uintptr(m.handle), uintptr(unsafe.Pointer(&counters)), unsafe.Sizeof(counters)) // a failure leaves it 0
+	p.Memory = int64(counters.workingSet)
+	return p
+}
+
+func commandLine(process windows.Handle) string {
+	const commandMax = 256
+	var size uint32
+	_ = windows.NtQueryInformationProcess(process, windows.ProcessCommandLineInformation, nil, 0, &size)
+	if size < uint32(unsafe.Sizeof(windows.NTUnicodeString{})) {
+		return ""
+	}
+	buffer := make([]uint64, size/8+1)
+	if windows.NtQueryInformationProcess(process, windows.ProcessCommandLineInformation, unsafe.Pointer(&buffer[0]), size, nil) != nil {
+		return ""
+	}
+	line := (*windows.NTUnicodeString)(unsafe.Pointer(&buffer[0]))
+	return windows.UTF16ToString(unsafe.Slice(line.Buffer, min(line.Length/2, commandMax)))
+}
