@@ -240,8 +240,9 @@ const eachByte, highBits = 0x0101010101010101, 0x8080808080808080
 func CountChars(text []byte) int {
 	n := len(text)
 	for ; len(text) >= 8; text = text[8:] {
-		w := binary.LittleEndian.Uint64(text)
-		n -= bits.OnesCount64(w &^ (w << 1) & highBits)
+		if w := binary.LittleEndian.Uint64(text); w&highBits != 0 {
+			n -= bits.OnesCount64(w &^ (w << 1) & highBits)
+		}
 	}
 	for _, b := range text {
 		if !utf8.RuneStart(b) {

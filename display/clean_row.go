@@ -34,10 +34,11 @@ func (r *row) clone() row {
 
 // takeAll empties the row, and returns what it held until the next draw.
 func (r *row) takeAll() []byte {
-	text := append(r.left, r.right[r.skip:]...)
+	r.left = append(r.left, r.right[r.skip:]...)
 	if r.wiped {
-		text = append(text, r.lastStyle...)
+		r.left = append(r.left, r.lastStyle...)
 	}
+	text := r.left
 	r.left, r.skip, r.wiped = text[:0], len(r.right), false
 	return text
 }
@@ -125,10 +126,17 @@ func (r *row) apply(seq []byte) {
 
 func (r *row) write(text []byte) {
 	r.left = append(r.left, text...)
-	if r.skip < len(r.right) {
-		for n := utf8.RuneCount(text); n > 0 && r.skip < len(r.right); n-- {
-			r.wipe(r.nextCell())
-		}
+	if r.skip == len(r.right) {
+		return
+	}
+	cells := utf8.RuneCount(text)
+	covered := r.right[r.skip:min(r.skip+cells, len(r.right))]
+	if plainASCII(covered) == len(covered) {
+		r.skip += len(covered)
+		return
+	}
+	for ; cells > 0 && r.skip < len(r.right); cells-- {
+		r.wipe(r.nextCell())
 	}
 }
 
@@ -137,8 +145,8 @@ func (r *row) erase(part int) {
 	if part == 0 || part == 2 {
 		r.wipe(len(r.right) - r.skip)
 	}
-	switch {
-	case part == 1:
+	switch part {
+	case 1:
 		cells := 0
 		for rest := r.left; len(rest) > 0; {
 			before, _, after := r.cutStyle(rest)
@@ -151,7 +159,7 @@ func (r *row) erase(part int) {
 			return
 		}
 		fallthrough
-	case part == 2:
+	case 2:
 		// The blanks before the cursor are left out: a redraw follows, and returns to the margin.
 		r.wiped = r.wiped || bytes.IndexByte(r.left, '\x1b') >= 0
 		r.left = r.left[:0]

@@ -3,6 +3,7 @@ package display
 import (
 	"bytes"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -120,7 +121,7 @@ func (e Encoding) decode(dst, src []byte, whole bool) ([]byte, int) {
 		return appendMapped(dst, text, table), len(text)
 	}
 	// Short words in these encodings can be valid UTF-8 by chance, so the line decides as one.
-	room := append(dst, make([]byte, 3*len(src))...)
+	room := slices.Grow(dst, 3*len(src))[:len(dst)+3*len(src)]
 	made, used, _ := e.legacy.NewDecoder().Transform(room[len(dst):], src, whole) // the one error is a character cut short
 	if bytes.ContainsRune(room[len(dst):][:made], utf8.RuneError) {
 		return append(dst, text...), len(text)

@@ -223,7 +223,8 @@ func (c *Copier) jump(t *track, to logfile.Count) {
 // show writes the part of a piece that has not been written yet.
 func (c *Copier) show(t *track, p display.Piece) bool {
 	if len(t.given.text) > 0 {
-		sameLine, changed := bytes.IndexByte(t.given.text, '\n') < 0, false
+		sameLine := bytes.IndexByte(t.given.text, '\n') < 0
+		var changed bool
 		if p, changed = t.given.fresh(p); changed && c.output.inLine(t.shownAs) {
 			if sameLine && c.options.Color {
 				c.output.write(t.shownAs, []byte("\r\x1b[K"))

@@ -106,7 +106,8 @@ func (e *errorLines) take(p display.Piece) bool {
 			next.column = p.Column + len(p.Text)
 		}
 		e.add(find{text: string(p.Text), start: place{p.Line, p.Column}, next: next})
-	case p.Through == 0 && !e.full(sureFind):
+	case p.Through > 0, e.full(sureFind), e.full(repeatFind) && e.shapes[shapeOf(p.Text)]:
+	default:
 		if kind, at := judge(p.Text); kind != noFind {
 			if shape := shapeOf(p.Text); e.kindFor(kind, shape) != noFind {
 				f := errorLine(p, at)

@@ -3,6 +3,7 @@ package view
 import (
 	"bytes"
 	"encoding/binary"
+	"math/bits"
 	"strings"
 	"sync"
 )
@@ -10,7 +11,8 @@ import (
 // keyword is a word that error messages use.
 type keyword struct {
 	text string
-	// stem is the offset of the five bytes of text that the search looks for: its least common.
+	// stem is the offset of the five bytes of text that the search looks for. The rarer their parts
+	// are in ordinary output, the faster it runs.
 	stem int
 	// sure says that the word means an error wherever it stands.
 	sure bool
@@ -20,22 +22,22 @@ const stemSize = 5
 
 // failEndings lengthen "fail" to a stem. The search folds each byte as it does a
 // letter, so these also stand for tab, newline, CR, ESC and "]".
-const failEndings = "eusi :)*-;}!,"
+const failEndings = "eus :)*-;}!,"
 
 var keywords = [...]keyword{
 	{"error", 0, false}, {"fail", 0, false}, {"fatal", 0, false}, {"panic", 0, false},
-	{"exception", 1, false}, {"assert", 0, false}, {"abort", 0, false}, {"critical", 0, false},
-	{"undefined", 1, false}, {"denied", 0, false}, {"not found", 2, false}, {"no such", 1, false},
+	{"exception", 1, false}, {"abort", 0, false}, {"critical", 0, false},
+	{"undefined", 1, false}, {"denied", 0, false}, {"not found", 2, false}, {"no such file", 4, false},
 	{"cannot", 0, false}, {"could not", 2, false}, {"unable to", 0, false}, {"refused", 1, false},
-	{"timed out", 2, false}, {"killed", 0, false}, {"out of memory", 4, false},
+	{"timed out", 2, false}, {"killed", 0, false}, {"out of memory", 5, false},
 	{"traceback", 2, true}, {"segmentation fault", 1, true}, {"segfault", 1, true}, {"core dumped", 2, true},
-	{"undefined reference", 8, true}, {"data race", 2, true}, {" err!", 0, true}, {"not ok", 1, true},
+	{"undefined reference", 8, true}, {"data race", 2, true}, {" err!", 0, true}, {"not ok", 0, true},
 }
 
 // stemIndex finds keywords in raw output at several gigabytes a second. Any five bytes hold three
 // that start at a multiple of three, so it looks up only those, and checks the few that are in a stem.
 type stemIndex struct {
-	thirds [1 << thirdBits]uint8 // bit k: some stem has these three bytes at offset k
+	thirds [1 << thirdBits]uint8 // bit 2-k: some stem has these three bytes at offset k
 	stems  [1 << stemBits]struct {
 		stem    uint64
 		keyword *keyword
@@ -71,7 +73,7 @@ var keywordIndex = sync.OnceValue(func() *stemIndex {
 	add := func(text string, k *keyword) {
 		padded := []byte(text[:stemSize] + " ")
 		for offset := range 3 {
-			x.thirds[hashThird(padded[offset:])] |= 1 << offset
+			x.thirds[hashThird(padded[offset:])] |= 4 >> offset
 		}
 		entry := &x.stems[x.slotOf(stemAt(padded))]
 		entry.stem, entry.keyword = stemAt(padded), k
@@ -88,41 +90,50 @@ var keywordIndex = sync.OnceValue(func() *stemIndex {
 	return x
 })
 
+// searchStep is how much text one round of the search covers. It reads one byte more.
+const searchStep = 24
+
 // next returns the offset of a keyword whose stem is the first at or after from, or -1.
 func (x *stemIndex) next(text []byte, from int) (int, *keyword) {
-	const run = 24
-	for i := from; i+3 <= len(text); {
+	for i := from; i < len(text); i += searchStep {
 		i += x.skip(text[i:])
-		for end := min(i+run, len(text)-2); i < end; i += 3 {
-			offsets := uint8(1<<3 - 1)
-			if i+4 <= len(text) {
-				offsets = x.thirds[hashThird(text[i:])]
+		var step [searchStep + 1]byte
+		if len(text)-i >= len(step) {
+			step = [len(step)]byte(text[i:])
+		} else {
+			copy(step[:], text[i:])
+		}
+		for starts := x.starts(&step); starts != 0; starts &= starts - 1 {
+			stem := i + bits.TrailingZeros32(starts) - 2
+			if stem < from || stem+stemSize > len(text) {
+				continue
 			}
-			for stem := i - 2; offsets&7 != 0; stem, offsets = stem+1, offsets<<1 {
-				if offsets&4 == 0 || stem < from || stem+stemSize > len(text) {
-					continue
-				}
-				k := x.stems[x.slotOf(stemAt(text[stem:]))].keyword
-				if k != nil && stem >= k.stem && hasPrefixFold(text[stem-k.stem:], k.text) {
-					return stem - k.stem, k
-				}
+			k := x.stems[x.slotOf(stemAt(text[stem:]))].keyword
+			if k != nil && stem >= k.stem && hasPrefixFold(text[stem-k.stem:], k.text) {
+				return stem - k.stem, k
 			}
 		}
 	}
 	return -1, nil
 }
 
-// skip returns the size of a start of text, a multiple of three, in which no stem is looked up.
+// skip returns the size of the whole steps at the start of text in which no stem can lie.
 func (x *stemIndex) skip(text []byte) int {
 	t, i := &x.thirds, 0
-	for ; i+25 <= len(text); i += 24 {
-		p := (*[25]byte)(text[i : i+25])
+	for ; i+searchStep < len(text); i += searchStep {
+		p := (*[searchStep + 1]byte)(text[i : i+searchStep+1])
 		if t[hashThird(p[0:])]|t[hashThird(p[3:])]|t[hashThird(p[6:])]|t[hashThird(p[9:])]|
 			t[hashThird(p[12:])]|t[hashThird(p[15:])]|t[hashThird(p[18:])]|t[hashThird(p[21:])] != 0 {
 			break
 		}
 	}
 	return i
+}
+
+// starts sets bit n where a stem may start at offset n-2 of a step.
+func (x *stemIndex) starts(p *[searchStep + 1]byte) uint32 {
+	at := func(i int) uint32 { return uint32(x.thirds[hashThird(p[i:])]) << i }
+	return at(0) | at(3) | at(6) | at(9) | at(12) | at(15) | at(18) | at(21)
 }
 
 // judge says how much a line of clean text looks like an error, and where.
@@ -148,7 +159,7 @@ func judgeKeyword(line []byte, at int, k *keyword) findKind {
 	word, after := line[at:at+len(k.text)+len(ending)], rest[len(ending):]
 	inName := len(before) > 0 && isLetter(before[len(before)-1]) && isLetter(word[0])
 	switch {
-	case !isOneOf(ending, "", "s", "ed", "ure", "ures", "ing", "ked", "ion"),
+	case !isOneOf(ending, "", "s", "ed", "ure", "ures", "ing", "ked"),
 		inName && word[0] >= 'a', // strerror, -Werror
 		inPath(before, after), countsNone(before, after), isExcused(before):
 		return noFind
