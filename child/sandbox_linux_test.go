@@ -154,6 +154,22 @@ func TestSandboxRefusesWhatItCannotEnforce(t *testing.T) {
 	}, underAlone)
 }
 
+func TestSandboxKeepsLinksToProtectedPaths(t *testing.T) {
+	inSandboxes(t, func(s *sandboxed) {
+		s.outside("mkdir -p .git tools/hooks; touch tools/check; ln -s ../tools/hooks .git/hooks; ln -s ../check tools/hooks/pre-commit")
+		s.Setenv("PROCTOR_SANDBOX_BACKEND", "")
+		s.use(child.Sandbox{Use: child.SandboxOn})
+		s.works("cat .git/hooks/pre-commit", "touch tools/new")
+		s.fails("rm .git/hooks", "touch tools/hooks/new", "echo >tools/check", "mv tools old")
+	}, underLandlock)
+	inSandboxes(t, func(s *sandboxed) {
+		s.outside("touch settings; ln -s settings .mcp.json")
+		s.fails("echo >settings")
+		s.use(child.Sandbox{Use: child.SandboxOn})
+		s.refuses("symlink")
+	}, underBubblewrap)
+}
+
 func TestSandboxPassesOverABadBubblewrap(t *testing.T) {
 	inSandboxes(t, func(s *sandboxed) {
 		s.outside(`mkdir bin ~/bin; printf '#!/bin/sh\necho broken >&2; exit 1' >~/bin/bwrap; printf '#!/bin/sh\n: >%s/ran' "$PWD" >bin/bwrap; chmod +x bin/* ~/bin/*`)

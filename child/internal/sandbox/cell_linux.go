@@ -98,7 +98,7 @@ func (c *cell) spawn(p *policy, l *layout, complaints *os.File) (err error) {
 	}
 	path := "/proc/self/fd/" + strconv.Itoa(selfFD)
 	args := []string{"proctor", helperArg}
-	if p.backEnd == bubblewrap {
+	if l.ownMounts != yes {
 		options, err := memoryFile(strings.Join(bubblewrapOptions(l), "\x00") + "\x00")
 		if err != nil {
 			return err

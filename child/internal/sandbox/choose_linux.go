@@ -24,8 +24,10 @@ func choose(r Rules, network, forced string) (p *policy, lack string) {
 	trusted := ordinary && abi >= abiRename && (p.program == "/usr/bin/bwrap" || p.program == "/bin/bwrap")
 	switch {
 	case (forced == "" || forced == bubblewrap) && p.program != "" && (trusted || works(p, bubblewrap)):
-		if p.backEnd = bubblewrap; trusted && forced == "" {
+		if p.backEnd = bubblewrap; ordinary && abi >= abiRename && forced == "" {
 			p.fallback = landlock
+		} else if p.plan("").holdsLinks() {
+			lack = "cannot stop a job from replacing a symlink to a protected path (put the file itself in the link's place, or name it in --allow-write)"
 		}
 	case forced == bubblewrap:
 		return nil, "bubblewrap is missing or does not work (" + installAdvice + ")"
@@ -39,9 +41,9 @@ func choose(r Rules, network, forced string) (p *policy, lack string) {
 	}
 	if lack == "" && abi < abiScopes && network == networkOpen && strings.Contains(os.Getenv("DBUS_SESSION_BUS_ADDRESS"), "abstract=") {
 		lack = "cannot shut a D-Bus that listens on an abstract socket (use Linux 6.12 or later, a domain rule or --no-network)"
-		if r.Required {
-			return nil, "this kernel " + lack
-		}
+	}
+	if lack != "" && r.Required && p.backEnd != landlockAlone {
+		return nil, p.backEnd + " " + lack
 	}
 	p.makeCaches(os.Getenv("PATH"))
 	return p, lack

@@ -3,7 +3,11 @@ package sandbox
 import (
 	"slices"
 	"strings"
+	"sync"
 )
+
+// How much of the output's end is searched.
+const explainBytes, explainLines = 32 << 10, 200
 
 // RefusalText starts the proxy's answer to a request that the rules turn away.
 const RefusalText = "blocked by proctor's sandbox"
@@ -27,15 +31,17 @@ func (s *site) Explain(output string) string {
 	if s.once.Do(s.choose); s.policy == nil {
 		return ""
 	}
-	for _, line := range slices.Backward(strings.Split(output[max(0, len(output)-64<<10):], "\n")) {
-		if note := s.policy.explain(line); note != "" {
+	current := sync.OnceValue(func() plan { return s.policy.plan("") })
+	lines := strings.Split(output[max(0, len(output)-explainBytes):], "\n")
+	for _, line := range slices.Backward(lines[max(0, len(lines)-explainLines):]) {
+		if note := s.policy.explain(line, current); note != "" {
 			return note
 		}
 	}
 	return ""
 }
 
-func (p *policy) explain(line string) string {
+func (p *policy) explain(line string, current func() plan) string {
 	lower := strings.ToLower(line)
 	says := func(phrases ...string) bool {
 		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(lower, phrase) })
@@ -53,17 +59,16 @@ func (p *policy) explain(line string) string {
 	case says("no new privileges", "effective uid is not 0") || refused && says("kill:", "chown:", "mount:"):
 		return userNote
 	case refused || says("read-only file system", "erofs", "resource busy", "ebusy", "could not write config file"):
-		return p.explainPath(line, refused)
+		return p.explainPath(line, refused, current())
 	}
 	return ""
 }
 
 // explainPath finds the rule for a path in the line. A plain refusal is blamed on the sandbox only
 // where the back end answers so: with mounts, a forbidden write reads differently.
-func (p *policy) explainPath(line string, refused bool) string {
-	current := p.plan("")
+func (p *policy) explainPath(line string, refused bool, current plan) string {
 	words := strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune(" \t\r'\"`‘’:,()", r) })
-	for _, word := range words[:min(len(words), 64)] {
+	for _, word := range words[:min(len(words), 32)] {
 		path := resolve(from(p.workdir, word))
 		switch e := current.at(path); {
 		case e.access == hidden && e.origin == byState:

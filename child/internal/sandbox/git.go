@@ -57,7 +57,10 @@ func gitControls(tree string, globalConfigs []string) []string {
 	}
 	folder, linked := gitFolder(tree)
 	common := commonFolder(folder)
-	paths := slices.Concat(metadataControls(folder), metadataControls(common))
+	paths := metadataControls(folder)
+	if common != folder {
+		paths = append(paths, metadataControls(common)...)
+	}
 	if linked {
 		paths = append(paths, filepath.Join(tree, ".git"))
 	}
@@ -70,7 +73,7 @@ func gitControls(tree string, globalConfigs []string) []string {
 		for _, hooks := range configValues(text, "core", "hookspath") {
 			// Hooks kept at the top of the tree cannot be protected without freezing it.
 			if hooks = from(tree, hooks); !within(tree, hooks) {
-				paths = append(paths, hooks)
+				paths = append(paths, withLinks(hooks)...)
 			}
 		}
 	}
@@ -78,7 +81,18 @@ func gitControls(tree string, globalConfigs []string) []string {
 }
 
 func metadataControls(folder string) []string {
-	return under(folder, "hooks", "config", "config.worktree", "commondir")
+	return append(withLinks(filepath.Join(folder, "hooks")), under(folder, "config", "config.worktree", "commondir")...)
+}
+
+// withLinks adds the links in a folder of hooks, which often lead into the work tree.
+func withLinks(hooks string) []string {
+	paths := []string{hooks}
+	for _, entry := range entriesIn(hooks, searchEntries) {
+		if entry.Type()&os.ModeSymlink != 0 {
+			paths = append(paths, filepath.Join(hooks, entry.Name()))
+		}
+	}
+	return paths
 }
 
 // configValues finds a key in the sections whose names start with section, whatever their condition.

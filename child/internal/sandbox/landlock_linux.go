@@ -69,7 +69,7 @@ func newRuleset(rights uint64) *ruleset {
 // allow grants rights below each path. One that has gone, or become a link, grants nothing.
 func (r *ruleset) allow(rights uint64, paths ...string) {
 	for _, path := range paths {
-		fd, err := openExact(path)
+		fd, err := openExact(path, false)
 		if err == nil {
 			r.allowOpen(rights, fd)
 			_ = unix.Close(fd)

@@ -24,6 +24,7 @@ const (
 	bindWritable mountKind = 'w'
 	bindDevice   mountKind = 'd'
 	bindReadOnly mountKind = 'r'
+	bindLink     mountKind = 'l' // a link on itself, which bubblewrap cannot do
 	maskFile     mountKind = 'f' // a device that cannot be opened
 	maskFolder   mountKind = 'h' // an empty folder that cannot be entered
 	maskPassage  mountKind = 'p' // one that can be passed through
@@ -43,6 +44,9 @@ func (l *layout) rootIsWritable() bool { return slices.Contains(l.writable, "/")
 
 func (p *policy) layout(current plan) *layout {
 	l := &layout{writable: current.paths(writable), network: p.network, ownMounts: flag(p.backEnd == landlock)}
+	if p.fallback == landlock && current.holdsLinks() {
+		l.ownMounts = yes
+	}
 	for _, e := range current.entries {
 		if e.path != "/" || e.access != writable {
 			l.mounts = append(l.mounts, string(current.mountKind(e))+e.path)
@@ -69,6 +73,8 @@ func (p plan) mountKind(e entry) mountKind {
 		return bindDevice
 	case e.access == writable:
 		return bindWritable
+	case e.origin == byLink:
+		return bindLink
 	case e.access == readOnly:
 		return bindReadOnly
 	case !e.folder:

@@ -45,7 +45,7 @@ func makeMounts(l *layout) error {
 	frozen := []int{ownDevices}
 	for i, m := range mounts {
 		kind, path := split(m)
-		if err := b.attach(sources[i], path); err != nil {
+		if err := b.attach(sources[i], path, kind == bindLink); err != nil {
 			return fmt.Errorf("cannot mount %s: %w", path, err)
 		}
 		if kind == maskFolder || kind == maskPassage {
@@ -72,14 +72,14 @@ func (b *mounter) copySource(kind mountKind, path string) (int, error) {
 		return b.newTmpfs(kind.mode())
 	case maskFile:
 		path, attributes = os.DevNull, frozenMount
-	case bindReadOnly:
+	case bindReadOnly, bindLink:
 		attributes = frozenMount
 	case bindWritable:
 		attributes = plainMount
 	case bindDevice:
 		attributes = unix.MOUNT_ATTR_NOSUID
 	}
-	source, err := openExact(path)
+	source, err := openExact(path, kind == bindLink)
 	if err != nil {
 		return -1, err
 	}
@@ -91,9 +91,13 @@ func (b *mounter) copySource(kind mountKind, path string) (int, error) {
 	return fd, unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: attributes})
 }
 
-// openExact refuses a link, which another job may have put in the path since it was planned.
-func openExact(path string) (int, error) {
-	return unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+// openExact follows no link, since another job may have put one in the path after it was planned.
+func openExact(path string, isLink bool) (int, error) {
+	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
+	if isLink {
+		how.Flags |= unix.O_NOFOLLOW
+	}
+	return unix.Openat2(unix.AT_FDCWD, path, &how)
 }
 
 func (b *mounter) newTmpfs(mode os.FileMode) (int, error) {
@@ -117,11 +121,11 @@ func (b *mounter) newTmpfs(mode os.FileMode) (int, error) {
 }
 
 // attach makes a missing mount point only in a filesystem of the cell's own, so the host gets no placeholder.
-func (b *mounter) attach(source int, path string) error {
-	target, err := openExact(path)
+func (b *mounter) attach(source int, path string, isLink bool) error {
+	target, err := openExact(path, isLink)
 	if errors.Is(err, unix.ENOENT) {
 		if err = b.makeMountPoint(source, path); err == nil {
-			target, err = openExact(path)
+			target, err = openExact(path, false)
 		}
 	}
 	if err != nil {
@@ -168,7 +172,7 @@ func (b *mounter) makeBase(l *layout) (devices int, err error) {
 	if devices, err = b.newTmpfs(0o755); err != nil {
 		return -1, err
 	}
-	if err := b.attach(devices, "/dev"); err != nil {
+	if err := b.attach(devices, "/dev", false); err != nil {
 		return -1, err
 	}
 	shared, err := b.newTmpfs(0o1777)
@@ -177,7 +181,7 @@ func (b *mounter) makeBase(l *layout) (devices int, err error) {
 	}
 	defer unix.Close(shared)
 	return devices, errors.Join(
-		b.attach(shared, "/dev/shm"),
+		b.attach(shared, "/dev/shm", false),
 		os.Mkdir("/dev/pts", 0o755),
 		unix.Mount("devpts", "/dev/pts", "devpts", unix.MS_NOSUID|unix.MS_NOEXEC, "newinstance,ptmxmode=0666,mode=620"),
 		os.Symlink("pts/ptmx", "/dev/ptmx"),

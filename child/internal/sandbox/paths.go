@@ -25,23 +25,29 @@ func withinAny(path string, folders []string) bool {
 
 // resolve follows the links in as much of path as exists, dangling ones included.
 func resolve(path string) string {
-	done, links := "/", 0
+	resolved, _ := trace(path)
+	return resolved
+}
+
+// trace is resolve, and also lists the links on the way.
+func trace(path string) (done string, links []string) {
+	done = "/"
 	for rest := path; rest != ""; {
 		var name string
 		name, rest, _ = strings.Cut(rest, "/")
 		next := filepath.Join(done, name)
-		if name != "" && links < linksMax {
+		if name != "" && len(links) < linksMax {
 			if target, err := os.Readlink(next); err == nil {
 				if filepath.IsAbs(target) {
 					done = "/"
 				}
-				rest, links = target+"/"+rest, links+1
+				rest, links = target+"/"+rest, append(links, next)
 				continue
 			}
 		}
 		done = next
 	}
-	return done
+	return done, links
 }
 
 func resolveAll(paths []string) []string {

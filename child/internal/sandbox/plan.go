@@ -29,6 +29,8 @@ const (
 	// byPin is a folder that stays writable but must not be renamed, since that
 	// would carry a protected path away from its name.
 	byPin
+	// byLink is a link that leads to a read-only path, and must not be replaced.
+	byLink
 )
 
 type entry struct {
@@ -51,12 +53,20 @@ type plan struct {
 // protection that lies at or above it, and a protection beats the default allowances.
 func (p *policy) plan(privateTemp string) plan {
 	denyRead, denyWrite := resolveAll(p.denyRead), resolveAll(p.denyWrite)
-	protected := existing(append(gitControls(p.workdir, p.gitConfigs), p.protected...))
-	sockets := existing(p.sockets)
 	named := func(path string) bool { return slices.Contains(p.named, path) }
-	protected, sockets = slices.DeleteFunc(protected, named), slices.DeleteFunc(sockets, named)
+	sockets := slices.DeleteFunc(existing(p.sockets), named)
+	guarded := slices.DeleteFunc(append(gitControls(p.workdir, p.gitConfigs), p.protected...), func(path string) bool {
+		return !exists(path) || named(resolve(path))
+	})
+	protected := resolveAll(guarded)
 
 	wanted := map[string]entry{}
+	for _, path := range append(guarded, p.denyWrite...) {
+		_, links := trace(path)
+		for _, link := range links {
+			wanted[link] = entry{path: link, access: readOnly, origin: byLink}
+		}
+	}
 	add := func(paths []string, access access, origin origin, unless ...[]string) {
 		for _, path := range paths {
 			if slices.ContainsFunc(unless, func(folders []string) bool { return withinAny(path, folders) }) {
@@ -151,6 +161,11 @@ func (p plan) paths(access access) (paths []string) {
 		}
 	}
 	return paths
+}
+
+// holdsLinks reports whether some link must be kept in place.
+func (p plan) holdsLinks() bool {
+	return slices.ContainsFunc(p.entries, func(e entry) bool { return e.origin == byLink })
 }
 
 // opensBelow reports whether a hidden folder has to be passed through, to a writable one.

@@ -160,7 +160,7 @@ func TestExplain(t *testing.T) {
 		"git@a.example: Permission denied (publickey).":                           "",
 		"FAIL: 3 tests": "",
 	} {
-		if got := p.explain(line); got != want {
+		if got := p.explain(line, func() plan { return p.plan("") }); got != want {
 			t.Errorf("%s: got %q", line, got)
 		}
 	}

@@ -30,7 +30,7 @@ const (
 type policy struct {
 	backEnd  string
 	program  string // bubblewrap's path
-	fallback string // the back end to use if that one turns out not to work
+	fallback string // the back end to use where that one fails, or cannot enforce a plan
 	required string
 
 	workdir       string
