@@ -1,6 +1,7 @@
 package child_test
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -18,6 +19,15 @@ import (
 func landlockHas(version uintptr) bool {
 	has, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
 	return errno == 0 && has >= version
+}
+
+// refuses checks that a command does not start, for a cause with that word in it.
+func (s *sandboxed) refuses(word string) {
+	s.Helper()
+	_, err := s.manager.Start(s.ctx, child.Spec{Line: "touch ran"})
+	if _, ran := os.Stat(s.work + "/ran"); !errors.Is(err, child.ErrSandboxUnavailable) || !strings.Contains(err.Error(), word) || ran == nil {
+		s.Errorf("got %v, want a refusal with %q", err, word)
+	}
 }
 
 func (s *sandboxed) listen(path string) (connect string) {
@@ -87,9 +97,10 @@ func TestSandboxCountsNoScaffolding(t *testing.T) {
 			return len(info.Processes) == 1 && info.Processes[0].Pid == info.Pid && info.Processes[0].Command == "sleep 300"
 		})
 		job = s.start(child.Spec{Line: "(trap '' TERM; setsid sleep 300 &); exit 4"})
-		info, err := job.Wait(s.ctx)
+		_, err := job.Wait(s.ctx)
 		s.must(err)
-		if info, _ = job.Info(s.ctx); info.ExitCode != 4 || len(info.Processes) != 1 {
+		info, _ := job.Info(s.ctx)
+		if info.ExitCode != 4 || len(info.Processes) != 1 {
 			s.Fatalf("%+v", info)
 		}
 		s.must(job.Stop(s.ctx, child.StopOptions{Signal: child.Force}))

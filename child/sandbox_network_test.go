@@ -77,7 +77,7 @@ func TestSandboxDomainRules(t *testing.T) {
 func TestSandboxNodeFetchUsesTheProxy(t *testing.T) {
 	testenv.Program(t, "node")
 	inFullSandboxes(t, func(s *sandboxed) {
-		if !strings.Contains(s.outside("node --help"), "NODE_USE_ENV_PROXY") {
+		if !strings.Contains(s.outside("node --help"), "--use-env-proxy") {
 			s.Skip("this Node is older than NODE_USE_ENV_PROXY")
 		}
 		allowed := s.site()

@@ -212,15 +212,6 @@ func (s *sandboxed) blames(line, setting string) {
 	}
 }
 
-// refuses checks that a command does not start, for a cause with that word in it.
-func (s *sandboxed) refuses(word string) {
-	s.Helper()
-	_, err := s.manager.Start(s.ctx, child.Spec{Line: "touch ran"})
-	if _, ran := os.Stat(s.work + "/ran"); !errors.Is(err, child.ErrSandboxUnavailable) || !strings.Contains(err.Error(), word) || ran == nil {
-		s.Errorf("got %v, want a refusal with %q", err, word)
-	}
-}
-
 // python returns a line that runs the code. The system's own comes first, since a version manager's needs the real home.
 func (s *sandboxed) python(code string) string {
 	program := "/usr/bin/python3"

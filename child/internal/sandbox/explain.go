@@ -1,3 +1,5 @@
+//go:build unix
+
 package sandbox
 
 import (
@@ -8,9 +10,6 @@ import (
 
 // How much of the output's end is searched.
 const explainBytes, explainLines = 32 << 10, 200
-
-// RefusalText starts the proxy's answer to a request that the rules turn away.
-const RefusalText = "blocked by proctor's sandbox"
 
 const (
 	likely      = "The sandbox is the likely cause: "

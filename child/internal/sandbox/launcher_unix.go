@@ -14,6 +14,17 @@ import (
 	"github.com/proctor/proctor/internal/fault"
 )
 
+func launcherFor(settings string, open OpenGate) (backend.Launcher, error) {
+	var p policy
+	if err := p.fields().decode(settings); err != nil {
+		return nil, fault.New(fault.Internal, "cannot read the sandbox's settings: %v", err)
+	}
+	if p.proxied() && open == nil {
+		return nil, fault.New(fault.Internal, "cannot apply the domain rules: this keeper has no proxy")
+	}
+	return newLauncher(&p, open)
+}
+
 // ground is what every back end's launcher needs for a job, apart from the confinement itself.
 type ground struct {
 	policy   *policy

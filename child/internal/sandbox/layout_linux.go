@@ -3,6 +3,7 @@ package sandbox
 import (
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 )
 
@@ -65,6 +66,29 @@ func (p *policy) layout(current plan) *layout {
 	}
 	l.reachable = append(l.reachable, existing(lookups)...)
 	return l
+}
+
+// above returns the entry that would govern e's path without e.
+func (p plan) above(e entry) entry {
+	if e.path == "/" {
+		return entry{access: readOnly}
+	}
+	return p.at(filepath.Dir(e.path))
+}
+
+// paths lists the entries with that access, without the pins.
+func (p plan) paths(access access) (paths []string) {
+	for _, e := range p.entries {
+		if e.access == access && e.origin != byPin {
+			paths = append(paths, e.path)
+		}
+	}
+	return paths
+}
+
+// holdsLinks reports whether some link must be kept in place.
+func (p plan) holdsLinks() bool {
+	return slices.ContainsFunc(p.entries, func(e entry) bool { return e.origin == byLink })
 }
 
 func (p plan) mountKind(e entry) mountKind {

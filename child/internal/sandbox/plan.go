@@ -1,3 +1,5 @@
+//go:build unix
+
 package sandbox
 
 import (
@@ -7,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 )
 
 // access is what a job may do at a path and below it.
@@ -32,6 +35,16 @@ const (
 	// byLink is a link that leads to a read-only path, and must not be replaced.
 	byLink
 )
+
+// fileID tells a file from one that has replaced it.
+type fileID struct{ device, inode uint64 }
+
+func identify(info fs.FileInfo) (id fileID) {
+	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
+		id = fileID{uint64(stat.Dev), stat.Ino} //nolint:unconvert,nolintlint // Dev's type varies
+	}
+	return id
+}
 
 type entry struct {
 	path   string // free of links
@@ -143,29 +156,6 @@ func (p plan) at(path string) entry {
 		}
 	}
 	return found
-}
-
-// above returns the entry that would govern e's path without e.
-func (p plan) above(e entry) entry {
-	if e.path == "/" {
-		return entry{access: readOnly}
-	}
-	return p.at(filepath.Dir(e.path))
-}
-
-// paths lists the entries with that access, without the pins.
-func (p plan) paths(access access) (paths []string) {
-	for _, e := range p.entries {
-		if e.access == access && e.origin != byPin {
-			paths = append(paths, e.path)
-		}
-	}
-	return paths
-}
-
-// holdsLinks reports whether some link must be kept in place.
-func (p plan) holdsLinks() bool {
-	return slices.ContainsFunc(p.entries, func(e entry) bool { return e.origin == byLink })
 }
 
 // opensBelow reports whether a hidden folder has to be passed through, to a writable one.

@@ -1,3 +1,5 @@
+//go:build unix
+
 package sandbox
 
 import (
@@ -8,21 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-)
-
-// The back ends.
-const (
-	bubblewrap    = "bubblewrap"
-	landlock      = "landlock"       // with namespaces that proctor makes itself
-	landlockAlone = "landlock-alone" // where namespaces are forbidden
-	seatbelt      = "sandbox-exec"
-)
-
-// The networks.
-const (
-	networkOpen  = ""
-	networkNone  = "none"
-	networkProxy = "proxy"
 )
 
 // policy is the rules joined with the defaults of the owner's environment.

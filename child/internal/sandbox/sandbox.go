@@ -56,14 +56,7 @@ type OpenGate func(GateConfig) (Gate, error)
 // NewLauncher makes a keeper's launcher from a Place's settings. It takes over
 // all of this process's children. Only a Heavy place needs open.
 func NewLauncher(settings string, open OpenGate) (backend.Launcher, error) {
-	var p policy
-	if err := p.fields().decode(settings); err != nil {
-		return nil, fault.New(fault.Internal, "cannot read the sandbox's settings: %v", err)
-	}
-	if p.proxied() && open == nil {
-		return nil, fault.New(fault.Internal, "cannot apply the domain rules: this keeper has no proxy")
-	}
-	return newLauncher(&p, open)
+	return launcherFor(settings, open)
 }
 
 const helperArg = "__proctor-sandbox"
@@ -78,3 +71,6 @@ func RunHelper() {
 func unavailable(format string, args ...any) *fault.Error {
 	return fault.New(fault.SandboxUnavailable, format, args...)
 }
+
+// RefusalText starts the proxy's answer to a request that the rules turn away.
+const RefusalText = "blocked by proctor's sandbox"

@@ -17,6 +17,7 @@ import (
 
 const (
 	installAdvice = "run proctor outside any other sandbox, or use --mode docker"
+	seatbelt      = "sandbox-exec"
 	sandboxExec   = "/usr/bin/sandbox-exec"
 	// envPrefix wraps the job's variables, so that none has an effect before the sandbox is in place.
 	envPrefix = "PROCTOR_JOB_ENV_"

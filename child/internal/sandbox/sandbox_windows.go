@@ -1,23 +1,45 @@
 package sandbox
 
 import (
-	"io/fs"
+	"context"
 
 	"github.com/proctor/proctor/child/internal/backend"
 )
 
 const (
-	installAdvice = "use --mode docker"
-	noSandbox     = "Windows has no host sandbox (" + installAdvice + ")"
+	advice    = "use --mode docker"
+	noSandbox = "Windows has none on the host (" + advice + ")"
 )
 
-type fileID struct{}
+// noSite is a site without a back end.
+type noSite struct {
+	place   backend.Place
+	notice  string
+	failure error
+}
 
-func identify(fs.FileInfo) fileID { return fileID{} }
+func newSite(r request) backend.Site {
+	var s noSite
+	s.place, s.notice, s.failure = r.without(noSandbox)
+	return s
+}
 
-func choose(Rules, string, string) (*policy, string) { return nil, noSandbox }
+func (s noSite) Ready(context.Context, backend.Patience) (backend.Place, error) {
+	return s.place, s.failure
+}
 
-func newLauncher(*policy, OpenGate) (backend.Launcher, error) {
+func (s noSite) Notice() string      { return s.notice }
+func (noSite) Explain(string) string { return "" }
+func (noSite) Close()                {}
+
+func (s noSite) Check(context.Context, backend.Trial) []backend.Check {
+	if s.failure != nil {
+		return []backend.Check{{Name: "sandbox", Status: "fail", Detail: s.failure.Error(), Fix: advice}}
+	}
+	return []backend.Check{{Name: "sandbox", Status: "warn", Detail: s.notice, Fix: advice}}
+}
+
+func launcherFor(string, OpenGate) (backend.Launcher, error) {
 	return nil, unavailable("cannot sandbox the command: %s", noSandbox)
 }
 

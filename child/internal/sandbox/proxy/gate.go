@@ -45,7 +45,7 @@ type gate struct {
 	closed   bool
 	// diagnosis is the socket that lists the job's listeners, and reply its buffer.
 	diagnosis *os.File
-	reply     []byte //nolint:unused // on Linux alone
+	reply     []byte //nolint:unused,nolintlint // on Linux alone
 }
 
 // Open is a sandbox.OpenGate.
