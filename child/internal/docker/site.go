@@ -1,25 +1,205 @@
 package docker
 
 import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
 	"github.com/proctor/proctor/child/internal/backend"
 	"github.com/proctor/proctor/internal/fault"
 )
 
+// placement is what a site tells its keepers.
+type placement struct {
+	Endpoint  endpoint
+	Settings  Settings
+	OwnerPid  int
+	OwnerName string // of the owner's agent
+}
+
+// site holds the owner's lease, so that the container lasts between jobs.
+type site struct {
+	settings Settings
+	name     string
+	life     context.Context
+	end      context.CancelFunc
+
+	mu      sync.Mutex
+	engine  *engine
+	place   backend.Place
+	lease   lease
+	joining *joining
+	pulling string // how a pull stands, or empty
+}
+
+// joining is one attempt to get the lease, shared by all who wait for it.
+type joining struct {
+	done chan struct{}
+	err  error
+}
+
 // NewSite checks the settings. It does not reach for the engine.
-func NewSite(s Settings) (backend.Site, error) {
-	if err := s.withNames().validate(); err != nil {
+func NewSite(settings Settings) (backend.Site, error) {
+	s := &site{settings: settings.withNames(), name: userName + rand.Text()[:6]}
+	if err := s.settings.validate(); err != nil {
 		return nil, err
 	}
-	return nil, fault.New(fault.DockerUnavailable, "cannot use docker mode: this build lacks it")
+	s.life, s.end = context.WithCancel(context.Background())
+	return s, nil
 }
 
-// NewLauncher makes the keeper's side from Place.Settings.
-func NewLauncher(string) (backend.Launcher, error) {
-	return nil, fault.New(fault.DockerUnavailable, "cannot use docker mode: this build lacks it")
+func (s *site) Ready(ctx context.Context, wait backend.Patience) (backend.Place, error) {
+	place, attempt, err := s.begin()
+	if attempt == nil {
+		return place, err
+	}
+	tick := time.NewTicker(50 * time.Millisecond)
+	defer tick.Stop()
+	for told, toldAt := "", (time.Time{}); ; {
+		select {
+		case <-attempt.done:
+			if attempt.err != nil {
+				return backend.Place{}, attempt.err
+			}
+			return place, nil
+		case <-ctx.Done():
+			return backend.Place{}, fault.New(fault.SpawnFailed, "cannot start the job: the wait for its container was cancelled")
+		case now := <-tick.C:
+			s.mu.Lock()
+			pulling := s.pulling
+			s.mu.Unlock()
+			if pulling != "" && pulling != told && wait.Progress != nil && now.Sub(toldAt) >= 500*time.Millisecond {
+				told, toldAt = pulling, now
+				wait.Progress(pulling)
+			}
+			if pulling != "" && !wait.Until.IsZero() && now.After(wait.Until) {
+				return backend.Place{}, unavailable("cannot start the job yet: still %s (the download goes on: try again shortly)", pulling)
+			}
+		}
+	}
 }
 
-// Survivors lists the processes that provably belong to a job whose keeper is gone.
-func Survivors(backend.Identity) []backend.Process { return nil }
+// begin returns the attempt to wait for, or none if the lease is held or cannot be tried for.
+func (s *site) begin() (backend.Place, *joining, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.life.Err() != nil {
+		return backend.Place{}, nil, unavailable("cannot start the job: its owner is closing")
+	}
+	if s.lease.held() || s.joining != nil {
+		return s.place, s.joining, nil
+	}
+	if err := s.locate(); err != nil {
+		return backend.Place{}, nil, err
+	}
+	s.lease.agent.close()
+	attempt, tenant := &joining{done: make(chan struct{})}, s.tenant()
+	s.joining = attempt
+	go func() {
+		defer close(attempt.done)
+		lease, err := tenant.join(s.life)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.joining, attempt.err = nil, err; lease.box.ID != "" {
+			s.lease = lease
+		}
+	}()
+	return s.place, attempt, nil
+}
 
-// SignalSurvivors sends sig once to each of them, and reports how many there were.
-func SignalSurvivors(backend.Identity, backend.Signal) int { return 0 }
+// locate looks for the engine anew until one has served, since a socket may appear later. The caller holds mu.
+func (s *site) locate() error {
+	if s.lease.box.ID != "" {
+		return nil
+	}
+	endpoint, err := findEndpoint()
+	if err != nil || s.engine != nil && s.engine.endpoint == endpoint {
+		return err
+	}
+	engine, err := newEngine(endpoint)
+	if err != nil {
+		return err
+	}
+	if s.engine != nil {
+		_ = s.engine.Close()
+	}
+	text, _ := json.Marshal(placement{Endpoint: endpoint, Settings: s.settings, OwnerPid: os.Getpid(), OwnerName: s.name})
+	s.engine, s.place = engine, backend.Place{Kind: backend.Docker, Settings: string(text), Label: "docker", Heavy: true}
+	return nil
+}
+
+// tenant is called with mu held.
+func (s *site) tenant() tenant {
+	return tenant{engine: s.engine, settings: s.settings, name: s.name, progress: func(message string) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.pulling = message
+	}}
+}
+
+func (s *site) box() box {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.lease.box
+}
+
+func (s *site) Notice() string {
+	if b := s.box(); b.ID != "" {
+		return b.notice(s.settings)
+	}
+	return ""
+}
+
+func (s *site) Explain(output string) string {
+	b := s.box()
+	output = strings.ToLower(output)
+	mentions := func(signs ...string) bool {
+		for _, sign := range signs {
+			if strings.Contains(output, sign) {
+				return true
+			}
+		}
+		return false
+	}
+	switch {
+	case b.ID == "":
+	case !b.hasNetwork() && mentions("network is unreachable", "could not resolve", "name resolution", "bad address", "eai_again", "enetunreach"):
+		return "The container has no network."
+	case b.pids() > 0 && mentions("can't fork", "cannot fork", "fork: retry", "fork: resource temporarily"):
+		return "The container may have reached its limit of processes."
+	case !b.madeByProctor() || !mentions("/tmp/"):
+	case mentions("no space left"):
+		return "/tmp and /var/tmp hold 100 MB each in the container; set TMPDIR to a folder in " + DefaultWorkdir + " for more."
+	case mentions("permission denied", "failed to map segment"):
+		return "Programs cannot run from /tmp or /var/tmp in the container; use a folder in " + DefaultWorkdir + ", also for TMPDIR."
+	}
+	return ""
+}
+
+func (s *site) Close() {
+	s.mu.Lock()
+	attempt, pulling := s.joining, s.pulling != ""
+	s.mu.Unlock()
+	// A creation that is cut off may still happen, and leave a container that nobody knows of.
+	if attempt != nil && !pulling {
+		select {
+		case <-attempt.done:
+		case <-time.After(2 * time.Second):
+		}
+	}
+	if s.end(); attempt != nil {
+		<-attempt.done
+	}
+	s.mu.Lock()
+	tenant, held := s.tenant(), s.lease
+	s.lease = lease{}
+	s.mu.Unlock()
+	if tenant.engine != nil {
+		tenant.leave(context.Background(), held, nil)
+		_ = tenant.engine.Close()
+	}
+}

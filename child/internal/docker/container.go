@@ -1,0 +1,149 @@
+package docker
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/client"
+)
+
+const (
+	madeLabel   = "proctor.container" // the name under which proctor made it
+	recipeLabel = "proctor.recipe"
+	tmpfs       = "rw,noexec,nosuid,nodev,size=100m,mode=1777"
+
+	// idle is the container's main process. It needs no program but sh, and its name keeps it from a job's pkill sh.
+	idle = `printf proctor-idle >/proc/$$/comm; read -r line; while :; do kill -s STOP $$; done`
+)
+
+// box is a container as the engine describes it.
+type box struct{ container.InspectResponse }
+
+func (e *engine) inspect(ctx context.Context, name string) (box, error) {
+	found, err := e.ContainerInspect(ctx, name, client.ContainerInspectOptions{})
+	b := box{found.Container}
+	b.State = cmp.Or(b.State, &container.State{})
+	b.Config = cmp.Or(b.Config, &container.Config{})
+	b.HostConfig = cmp.Or(b.HostConfig, &container.HostConfig{})
+	return b, err
+}
+
+func (b box) name() string { return strings.TrimPrefix(b.Name, "/") }
+
+// madeByProctor wants more than the label, which docker commit passes on to other people's containers.
+func (b box) madeByProctor() bool {
+	_, hasTmpfs := b.HostConfig.Tmpfs["/var/tmp"]
+	return b.ID != "" && b.Config.Labels[madeLabel] == b.name() && hasTmpfs
+}
+
+func (s Settings) withLimits() Settings {
+	s.Memory, s.CPUs, s.Pids = cmp.Or(s.Memory, DefaultMemory), cmp.Or(s.CPUs, DefaultCPUs), cmp.Or(s.Pids, DefaultPids)
+	return s
+}
+
+// recipe is equal for settings that make equal containers.
+func (s Settings) recipe() string {
+	s = s.withLimits()
+	return fmt.Sprintf("%s %s memory=%d cpus=%g pids=%d network=%t", s.Image, s.Volume, s.Memory, s.CPUs, s.Pids, !s.NoNetwork)
+}
+
+func (s Settings) creation() client.ContainerCreateOptions {
+	s = s.withLimits()
+	config := &container.Config{
+		Image: s.Image, Entrypoint: []string{"sh", "-c"}, Cmd: []string{idle}, OpenStdin: true, StopSignal: "SIGTERM",
+		Env: []string{"HOME=" + DefaultWorkdir}, WorkingDir: DefaultWorkdir,
+		Labels:      map[string]string{madeLabel: s.Container, recipeLabel: s.recipe()},
+		Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
+	}
+	if path.IsAbs(s.Workdir) {
+		config.WorkingDir = s.Workdir // so the engine makes it
+	}
+	host := &container.HostConfig{
+		Init: new(true), SecurityOpt: []string{"no-new-privileges"},
+		Binds: []string{s.Volume + ":" + DefaultWorkdir},
+		Tmpfs: map[string]string{"/tmp": tmpfs, "/var/tmp": tmpfs},
+		Resources: container.Resources{
+			Memory: s.Memory, MemorySwap: s.Memory, NanoCPUs: int64(s.CPUs * 1e9), PidsLimit: &s.Pids,
+		},
+	}
+	if s.NoNetwork {
+		host.NetworkMode = "none"
+	}
+	return client.ContainerCreateOptions{Name: s.Container, Config: config, HostConfig: host}
+}
+
+func (b box) cpus() float64 {
+	if b.HostConfig.NanoCPUs > 0 {
+		return float64(b.HostConfig.NanoCPUs) / 1e9
+	}
+	return float64(b.HostConfig.CPUQuota) / float64(cmp.Or(b.HostConfig.CPUPeriod, 100_000))
+}
+
+func (b box) pids() int64 { return *cmp.Or(b.HostConfig.PidsLimit, new(int64)) }
+
+func (b box) hasNetwork() bool {
+	if b.NetworkSettings != nil {
+		for name := range b.NetworkSettings.Networks {
+			if name != "none" {
+				return true
+			}
+		}
+	}
+	return !b.HostConfig.NetworkMode.IsNone()
+}
+
+// unmet names the first of the set limits that the container does not keep, or is empty.
+func (b box) unmet(s Settings) string {
+	switch {
+	case s.NoNetwork && b.hasNetwork():
+		return "it has a network"
+	case s.Memory > 0 && (b.HostConfig.Memory <= 0 || b.HostConfig.Memory > s.Memory):
+		return "it may use more memory than the limit"
+	case s.CPUs > 0 && (b.cpus() <= 0 || b.cpus() > s.CPUs+1e-6):
+		return "it may use more CPU than the limit"
+	case s.Pids > 0 && (b.pids() <= 0 || b.pids() > s.Pids):
+		return "it may hold more processes than the limit"
+	}
+	return ""
+}
+
+// unfit says why jobs with these settings cannot run in the container, or is empty.
+func (b box) unfit(s Settings) string {
+	switch {
+	case s.UseExisting:
+	case b.HostConfig.Privileged:
+		return "it is privileged"
+	case b.madeByProctor() && !slices.Equal(firstTwo(b.Config.Labels[recipeLabel]), firstTwo(s.recipe())):
+		return "it is in use with another image or volume"
+	}
+	return b.unmet(s)
+}
+
+func firstTwo(recipe string) []string { return append(strings.Fields(recipe), "", "")[:2] }
+
+// notice says how the container differs from the one that the settings describe, or is empty.
+func (b box) notice(s Settings) string {
+	switch {
+	case s.UseExisting:
+	case !b.madeByProctor():
+		return "The container " + s.Container + " was not made by proctor, so it is used as it is, with its own image and limits."
+	case b.Config.Labels[recipeLabel] != s.recipe():
+		return "The container " + s.Container + " is shared with another proctor, whose limits and network setting apply."
+	case b.unmet(s.withLimits()) != "":
+		return "The engine cannot enforce every limit on the container: " + b.unmet(s.withLimits()) + "."
+	}
+	return ""
+}
+
+// workdir is where a job works unless it says otherwise.
+func (b box) workdir(s Settings) string {
+	if b.madeByProctor() && !s.UseExisting {
+		return cmp.Or(s.Workdir, DefaultWorkdir)
+	}
+	return cmp.Or(s.Workdir, b.Config.WorkingDir, "/")
+}

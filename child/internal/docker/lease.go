@@ -1,0 +1,276 @@
+package docker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/moby/moby/client"
+
+	"github.com/proctor/proctor/internal/fault"
+	"github.com/proctor/proctor/internal/logfile"
+)
+
+// A user of the container, on whichever machine, is an agent with a user's
+// process name: it lasts just as long as its connection. One that joins and one
+// that leaves each take a name first and then look for the other's, so at least
+// one sees the other, and no container is removed under a new user.
+const (
+	userName    = "proctor-u" // and up to six characters that tell users apart
+	leavingName = "proctor-leaving"
+)
+
+// leaveTimeout bounds the whole of leaving, since a process is waiting to exit.
+const leaveTimeout = 5 * time.Second
+
+// errAgain marks a failure that another user's work may have caused.
+var errAgain = errors.New("the container keeps changing")
+
+// tenant joins a container and leaves it.
+type tenant struct {
+	engine   *engine
+	settings Settings
+	name     string
+	progress func(message string) // of a pull; may be nil
+}
+
+// lease is a tenant's hold on one run of a container.
+type lease struct {
+	box   box
+	agent *agent
+}
+
+func (l lease) held() bool { return l.agent.alive() }
+
+// join pulls, creates and starts whatever is missing. With an error, the lease may still name the container.
+func (t tenant) join(ctx context.Context) (l lease, err error) {
+	if _, err := t.engine.greet(ctx); err != nil {
+		return l, err
+	}
+	for wait := 10 * time.Millisecond; wait < 5*time.Second; wait *= 2 {
+		if l, err = t.tryJoin(ctx); !errors.Is(err, errAgain) || !pause(ctx, wait) {
+			break
+		}
+	}
+	if err != nil {
+		return l, t.engine.failed(err, "use the container "+t.settings.Container, "see proctor doctor")
+	}
+	return l, nil
+}
+
+func (t tenant) tryJoin(ctx context.Context) (l lease, err error) {
+	s := t.settings
+	if l.box, err = t.find(ctx); errdefs.IsNotFound(err) {
+		if s.UseExisting {
+			return l, fault.New(fault.ContainerNotFound, "cannot find the container %s (create it, or leave out --use-existing and DOCKER_USE_EXISTING to have one made)", s.Container)
+		}
+		if err = t.create(ctx); err == nil {
+			l.box, err = t.find(ctx)
+		}
+	}
+	if err != nil {
+		return lease{}, againIfRaced(err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, workTimeout)
+	defer cancel()
+	if t.mayRemove(l.box) && l.box.Config.Labels[recipeLabel] != s.recipe() && t.leave(ctx, l, nil) {
+		return lease{}, errAgain
+	}
+	if why := l.box.unfit(s); why != "" {
+		return lease{}, unavailable("cannot use the container %s: %s (name another with --container, or change the settings to suit it)", s.Container, why)
+	}
+	if l.box.State.Paused {
+		return l, unavailable("cannot use the container %s: it is paused (docker unpause resumes it)", s.Container)
+	}
+	wasRunning := l.box.State.Running
+	if !wasRunning {
+		if l.box, err = t.start(ctx, l.box); err != nil {
+			return l, err
+		}
+	}
+	if l.agent, err = t.enter(ctx, l.box.ID); err != nil {
+		return l, t.whyNotEntered(ctx, l.box, wasRunning, err)
+	}
+	if !wasRunning && t.mayRemove(l.box) {
+		t.giveHome(ctx, l)
+	}
+	return l, nil
+}
+
+func againIfRaced(err error) error {
+	// Podman reports a name in use as an internal error.
+	if errdefs.IsNotFound(err) || errdefs.IsConflict(err) || strings.Contains(err.Error(), "already in use") {
+		return errAgain
+	}
+	return err
+}
+
+func (t tenant) find(ctx context.Context) (box, error) {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	b, err := t.engine.inspect(ctx, t.settings.Container)
+	if err == nil && !t.settings.UseExisting && b.name() != t.settings.Container {
+		return box{}, errdefs.ErrNotFound // the name only happens to start another's id
+	}
+	return b, err
+}
+
+func (t tenant) mayRemove(b box) bool { return !t.settings.UseExisting && b.madeByProctor() }
+
+func (t tenant) create(ctx context.Context) error {
+	attempt := func() error {
+		ctx, cancel := context.WithTimeout(ctx, workTimeout)
+		defer cancel()
+		_, err := t.engine.ContainerCreate(ctx, t.settings.creation())
+		return err
+	}
+	err := attempt()
+	if errdefs.IsNotFound(err) {
+		if err = t.engine.pull(ctx, t.settings.Image, t.progress); err == nil {
+			err = attempt()
+		}
+	}
+	if err == nil || errors.Is(againIfRaced(err), errAgain) {
+		return err
+	}
+	return t.engine.failed(err, "create the container", "check the image and the limits")
+}
+
+func (t tenant) start(ctx context.Context, b box) (box, error) {
+	_, err := t.engine.ContainerStart(ctx, b.ID, client.ContainerStartOptions{})
+	now, gone := t.engine.inspect(ctx, b.ID)
+	switch {
+	case gone != nil:
+		return b, againIfRaced(gone)
+	case err == nil, now.State.Running:
+		return now, nil
+	case errors.Is(againIfRaced(err), errAgain):
+		return b, errAgain
+	}
+	return b, t.engine.failed(err, "start the container "+t.settings.Container, "see docker inspect")
+}
+
+// enter becomes a user, and waits until nobody is deciding whether to remove the container.
+func (t tenant) enter(ctx context.Context, id string) (*agent, error) {
+	a, err := t.engine.startAgent(ctx, id, "")
+	if err != nil {
+		return nil, err
+	}
+	for end := time.Now().Add(2 * leaveTimeout); ; pause(ctx, 10*time.Millisecond) {
+		peers, err := a.takeName(ctx, t.name)
+		if err != nil {
+			a.close()
+			return nil, err
+		}
+		if !slices.Contains(peers, leavingName) || time.Now().After(end) {
+			return a, nil
+		}
+	}
+}
+
+func (t tenant) whyNotEntered(ctx context.Context, b box, wasRunning bool, cause error) error {
+	// The engine learns of a container's end a little after an exec fails.
+	pause(ctx, 200*time.Millisecond)
+	now, err := t.engine.inspect(ctx, b.ID)
+	switch {
+	case err != nil:
+		return againIfRaced(err)
+	case now.State.Running && isExhaustion(cause.Error()):
+		return exhausted()
+	case now.State.Status == "removing", wasRunning && !now.sameRun(b), now.State.ExitCode == 128+9:
+		return errAgain
+	case !now.State.Running && !b.madeByProctor():
+		return unavailable("cannot use the container %s: it stops as soon as it starts (give it a main command that keeps running)", b.name())
+	case !now.State.Running:
+		return unavailable("cannot use the image %s: its sh does not run (choose an image with a POSIX sh, for the engine's architecture)", t.settings.Image)
+	case strings.Contains(cause.Error(), "not found"):
+		return unavailable("cannot use the container %s: it has no sh (choose one with a POSIX sh)", b.name())
+	}
+	return fmt.Errorf("%w: %s", errAgain, innermost(cause))
+}
+
+func (b box) sameRun(earlier box) bool {
+	return b.State.Running && b.State.StartedAt == earlier.State.StartedAt
+}
+
+// giveHome hands a new volume, which is root's, to an image's other user.
+func (t tenant) giveHome(ctx context.Context, l lease) {
+	owner, _ := l.agent.ask(ctx, "unwritable %s", DefaultWorkdir)
+	if owner.number("Uid:") == 0 {
+		return
+	}
+	text := fmt.Sprintf("chown %d:%d %s", owner.number("Uid:"), owner.number("Gid:"), DefaultWorkdir)
+	if x, err := t.engine.run(ctx, l.box.ID, script{text: text, user: "0"}); err == nil {
+		defer x.Close()
+		defer context.AfterFunc(ctx, x.Close)()
+		x.copyTo(func(logfile.Stream, []byte) {})
+	}
+}
+
+// takeName renames the agent, and returns the names of all agents.
+func (a *agent) takeName(ctx context.Context, name string) (names []string, err error) {
+	peers, err := a.ask(ctx, "as %s", name)
+	for _, peer := range peers.all("peer") {
+		_, name, _ := strings.Cut(peer, " ")
+		names = append(names, name)
+	}
+	return names, err
+}
+
+// leave gives up the lease, and reports whether it removed the container, as the
+// last user does. It waits a little for users of which going says that they are on their way out.
+func (t tenant) leave(ctx context.Context, l lease, going func(name string) bool) (removed bool) {
+	defer func() { l.agent.close() }()
+	if !t.mayRemove(l.box) {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, leaveTimeout)
+	defer cancel()
+	remove := func(force bool) bool {
+		// RemoveVolumes takes only the unnamed ones, which an image may ask for.
+		_, err := t.engine.ContainerRemove(ctx, l.box.ID, client.ContainerRemoveOptions{Force: force, RemoveVolumes: true})
+		return err == nil || errdefs.IsNotFound(err) || strings.Contains(err.Error(), "already in progress")
+	}
+	if !l.held() {
+		// Without force the engine removes only a stopped container, which has no users.
+		if remove(false) {
+			return true
+		}
+		var err error
+		if l.agent, err = t.engine.startAgent(ctx, l.box.ID, ""); err != nil {
+			return pause(ctx, 200*time.Millisecond) && remove(false)
+		}
+	}
+	for end := time.Now().Add(2 * time.Second); ; pause(ctx, 10*time.Millisecond) {
+		peers, err := l.agent.takeName(ctx, leavingName)
+		if err != nil {
+			return pause(ctx, 200*time.Millisecond) && remove(false)
+		}
+		// An agent that cannot see its own name cannot see the others' either.
+		if !slices.Contains(peers, leavingName) {
+			return false
+		}
+		users := slices.DeleteFunc(peers, func(name string) bool { return !strings.HasPrefix(name, userName) })
+		if len(users) == 0 {
+			return remove(true)
+		}
+		if going == nil || !slices.ContainsFunc(users, going) || time.Now().After(end) {
+			return false
+		}
+	}
+}
+
+func isExhaustion(complaint string) bool {
+	complaint = strings.ToLower(complaint)
+	return slices.ContainsFunc([]string{"temporarily unavailable", "fork", "cannot allocate", "pthread_create", "new os thread"}, func(sign string) bool {
+		return strings.Contains(complaint, sign)
+	})
+}
+
+func exhausted() *fault.Error {
+	return fault.New(fault.Limit, "cannot run the command: the container is at its limit of processes or memory (end some jobs, or raise the limit)")
+}

@@ -1,0 +1,146 @@
+package docker
+
+import (
+	"errors"
+	"io"
+	"net"
+	"net/url"
+	"os"
+	"os/exec"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/proctor/proctor/internal/fault"
+)
+
+// sshArguments turns ssh://USER@HOST:PORT/SOCKET into arguments in which no part can be an option or a command.
+func sshArguments(host string) (args []string, ok bool) {
+	address, err := url.Parse(host)
+	if err != nil || address.Hostname() == "" || address.RawQuery != "" || address.Fragment != "" {
+		return nil, false
+	}
+	// ssh may hand both to a shell, in a ProxyCommand.
+	odd := func(r rune) bool { return !isAlphanumeric(r) && !strings.ContainsRune("_.-:@", r) }
+	for _, word := range [...]string{address.User.Username(), address.Hostname()} {
+		if strings.HasPrefix(word, "-") || strings.ContainsFunc(word, odd) {
+			return nil, false
+		}
+	}
+	if _, has := address.User.Password(); has {
+		return nil, false
+	}
+	// A keeper has no terminal to prompt on.
+	args = []string{"-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=10", "-o", "ServerAliveInterval=15"}
+	if user := address.User.Username(); user != "" {
+		args = append(args, "-l", user)
+	}
+	if port := address.Port(); port != "" {
+		args = append(args, "-p", port)
+	}
+	remote := "docker"
+	if socket := address.Path; strings.Trim(socket, "/") != "" {
+		remote += " --host 'unix://" + strings.ReplaceAll(socket, "'", `'\''`) + "'"
+	}
+	return append(args, "--", address.Hostname(), remote+" system dial-stdio"), true
+}
+
+// sshConn is a connection through one ssh process.
+type sshConn struct {
+	in, out   *os.File
+	process   *os.Process
+	ended     chan struct{}
+	complaint lastWords // readable once ended
+}
+
+func dialSSH(host string) (net.Conn, error) {
+	args, ok := sshArguments(host)
+	if !ok {
+		return nil, errors.New("the address is malformed")
+	}
+	theirIn, in, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer theirIn.Close()
+	out, theirOut, err := os.Pipe()
+	if err != nil {
+		_ = in.Close()
+		return nil, err
+	}
+	defer theirOut.Close()
+
+	c := &sshConn{in: in, out: out, ended: make(chan struct{})}
+	cmd := exec.Command("ssh", args...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = theirIn, theirOut, &c.complaint
+	cmd.SysProcAttr, cmd.WaitDelay = tiedToThread(), 100*time.Millisecond
+	started := make(chan error)
+	go func() {
+		// A parent-death signal follows the thread, which must therefore last.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		err := cmd.Start()
+		if started <- err; err == nil {
+			_ = cmd.Wait()
+			close(c.ended)
+		}
+	}()
+	if err := <-started; err != nil {
+		_, _ = in.Close(), out.Close()
+		return nil, errors.New("cannot run ssh: " + innermost(fault.Cause(err)))
+	}
+	c.process = cmd.Process
+	return c, nil
+}
+
+func (c *sshConn) Read(p []byte) (int, error) {
+	n, err := c.out.Read(p)
+	return n, c.explain(err)
+}
+
+func (c *sshConn) Write(p []byte) (int, error) {
+	n, err := c.in.Write(p)
+	return n, c.explain(err)
+}
+
+// explain gives ssh's own words where it has failed.
+func (c *sshConn) explain(err error) error {
+	if err == nil || errors.Is(err, os.ErrClosed) {
+		return err
+	}
+	select {
+	case <-c.ended:
+		if len(c.complaint) > 0 {
+			return errors.New(oneLine(string(c.complaint)))
+		}
+	case <-time.After(time.Second):
+	}
+	return err
+}
+
+func (c *sshConn) CloseWrite() error { return c.in.Close() }
+
+func (c *sshConn) Close() error {
+	_ = c.process.Kill()
+	_, _ = c.in.Close(), c.out.Close()
+	<-c.ended
+	return nil
+}
+
+func (c *sshConn) LocalAddr() net.Addr                { return &net.UnixAddr{Net: "ssh"} }
+func (c *sshConn) RemoteAddr() net.Addr               { return &net.UnixAddr{Net: "ssh"} }
+func (c *sshConn) SetDeadline(time.Time) error        { return errors.ErrUnsupported }
+func (c *sshConn) SetReadDeadline(t time.Time) error  { return c.out.SetReadDeadline(t) }
+func (c *sshConn) SetWriteDeadline(t time.Time) error { return c.in.SetWriteDeadline(t) }
+
+// lastWords keeps the end of what is written to it.
+type lastWords []byte
+
+var _ io.Writer = (*lastWords)(nil)
+
+func (w *lastWords) Write(p []byte) (int, error) {
+	const most = 400
+	*w = append(*w, p[max(len(p)-most, 0):]...)
+	*w = (*w)[max(len(*w)-most, 0):]
+	return len(p), nil
+}
