@@ -18,7 +18,7 @@ const attributeJobList = 0x0002000D
 type Job struct {
 	// mu keeps a call from using a closed handle's number, which may name something else by then.
 	mu     sync.RWMutex
-	handle windows.Handle // 0 for the caller's own Job
+	handle windows.Handle
 	closed bool
 }
 
@@ -47,9 +47,6 @@ func New(options ...Option) (*Job, error) {
 	return &Job{handle: handle}, nil
 }
 
-// Own is the innermost Job of the calling process, for Pids and Usage. They fail if it is in none.
-func Own() *Job { return &Job{} }
-
 func (j *Job) use(do func(windows.Handle) error) error {
 	j.mu.RLock()
 	defer j.mu.RUnlock()
@@ -74,13 +71,15 @@ func (j *Job) Assign(process windows.Handle) error {
 }
 
 // Contains reports whether the process is or was a member.
-func (j *Job) Contains(process windows.Handle) bool {
+func (j *Job) Contains(process windows.Handle) (bool, error) {
 	var member int32
-	_ = j.use(func(job windows.Handle) error {
-		_, _, _ = isProcessInJob.Call(uintptr(process), uintptr(job), uintptr(unsafe.Pointer(&member))) // a failure leaves it false
+	err := j.use(func(job windows.Handle) error {
+		if ok, _, err := isProcessInJob.Call(uintptr(process), uintptr(job), uintptr(unsafe.Pointer(&member))); ok == 0 {
+			return os.NewSyscallError("IsProcessInJob", err)
+		}
 		return nil
 	})
-	return member != 0
+	return member != 0, err
 }
 
 // Terminate ends every member with that exit code. It does not wait for them.
@@ -141,7 +140,7 @@ func (j *Job) Usage() (Usage, error) {
 func (j *Job) Close() error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.closed || j.handle == 0 {
+	if j.closed {
 		return nil
 	}
 	j.closed = true

@@ -2,11 +2,9 @@ package host
 
 import (
 	"context"
-	"errors"
 	"os"
 	"os/signal"
 	"slices"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -29,29 +27,11 @@ func (*Launcher) Prepare() {}
 
 // Start implements backend.Launcher.
 func (l *Launcher) Start(_ context.Context, cmd backend.Command, sink backend.Sink) (backend.Tree, error) {
-	program, err := Resolve(cmd)
+	tree, err := startScanTree(cmd, sink)
 	if err != nil {
 		return nil, err
 	}
-	streams, err := OpenStreams(cmd.Input, cmd.Cols, cmd.Rows)
-	if err != nil {
-		return nil, err
-	}
-	mark := newMark()
-	program.Env = append(program.Env, markVariable(mark))
-	pid, err := syscall.ForkExec(program.Path, program.Args, streams.Attributes(program))
-	if errors.Is(err, unix.ENOEXEC) {
-		if script, ok := program.AsScript(); ok {
-			pid, err = syscall.ForkExec(script.Path, script.Args, streams.Attributes(script))
-		}
-	}
-	if err != nil {
-		streams.Close()
-		return nil, program.Failure(err)
-	}
-	streams.Drain(sink)
-	tree := newScanTree(backend.Identity{Pid: pid, Mark: mark}, streams)
-	tree.start(watchKernel(mark, tree.nudge), l.childEnded)
+	tree.start(watchKernel(tree.identity.Mark, tree.nudge), l.childEnded)
 	return tree, nil
 }
 

@@ -3,6 +3,7 @@ package host
 import (
 	"cmp"
 	"errors"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -32,27 +33,31 @@ func openMembers(job *winjob.Job, pids []int) (found members) {
 		handle, err := windows.OpenProcess(windows.PROCESS_QUERY_LIMITED_INFORMATION|windows.SYNCHRONIZE, false, uint32(pid))
 		if err != nil {
 			if !errors.Is(err, windows.ERROR_INVALID_PARAMETER) {
-				found = append(found, member{pid: pid, started: 1<<63 - 1})
+				found = append(found, member{pid: pid, started: math.MaxInt64})
 			}
 			continue
 		}
 		m := member{pid: pid, handle: handle, image: imagePath(handle)}
-		if state, _ := windows.WaitForSingleObject(handle, 0); state == windows.WAIT_OBJECT_0 || !job.Contains(handle) || strings.EqualFold(m.image, consoleHost) {
+		inside, err := job.Contains(handle)
+		reused := err == nil && !inside
+		if state, _ := windows.WaitForSingleObject(handle, 0); state == windows.WAIT_OBJECT_0 || reused || strings.EqualFold(m.image, consoleHost) {
 			_ = windows.CloseHandle(handle)
 			continue
 		}
-		var created, exited, kernel, user windows.Filetime
-		if windows.GetProcessTimes(handle, &created, &exited, &kernel, &user) == nil {
-			m.started, m.cpu = ticks(created), time.Duration(ticks(kernel)+ticks(user))*100
-		}
+		m.started, m.cpu = times(handle)
 		found = append(found, m)
 	}
 	slices.SortStableFunc(found, func(a, b member) int { return cmp.Compare(a.started, b.started) })
 	return found
 }
 
-// ticks counts in units of 100 ns.
-func ticks(t windows.Filetime) int64 { return int64(t.HighDateTime)<<32 | int64(t.LowDateTime) }
+// times returns when a process started, in units of 100 ns, and the CPU time that it has used.
+func times(process windows.Handle) (started int64, cpu time.Duration) {
+	var created, exited, kernel, user windows.Filetime
+	_ = windows.GetProcessTimes(process, &created, &exited, &kernel, &user) // a failure leaves them 0
+	units := func(t windows.Filetime) int64 { return int64(t.HighDateTime)<<32 | int64(t.LowDateTime) }
+	return units(created), time.Duration(units(kernel)+units(user)) * 100
+}
 
 func (all members) close() {
 	for _, m := range all {

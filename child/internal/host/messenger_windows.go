@@ -1,9 +1,12 @@
 package host
 
 import (
+	"errors"
+	"math"
 	"os"
 	"slices"
-	"time"
+	"strconv"
+	"strings"
 	"unsafe"
 
 	"golang.org/x/sys/windows"
@@ -18,24 +21,35 @@ import (
 
 const (
 	messengerName = "proctor-messenger"
-	reachedNobody = 3 // a messenger's exit code
+	// addresseesVariable lists the job's processes, oldest first.
+	addresseesVariable = "PROCTOR_ADDRESSEES"
+	reachedNobody      = 3 // a messenger's exit code
 	// messengerPatience bounds the wait for its answer, in milliseconds.
 	messengerPatience = 3000
 )
 
 func init() {
-	if len(os.Args) == 2 && os.Args[0] == messengerName {
-		sig := backend.Signal(os.Args[1])
-		reached := raiseOnConsoles(sig)
-		if sig == backend.SIGTERM || sig == backend.SIGHUP {
-			reached = closeWindows() || reached
-		}
-		if !reached {
-			os.Exit(reachedNobody)
-		}
-		os.Exit(0)
+	if len(os.Args) != 2 || os.Args[0] != messengerName {
+		return
 	}
+	var pids []int
+	for word := range strings.FieldsSeq(os.Getenv(addresseesVariable)) {
+		pid, _ := strconv.Atoi(word)
+		pids = append(pids, pid)
+	}
+	sig := backend.Signal(os.Args[1])
+	reached := raiseOnConsoles(sig, pids)
+	if stops(sig) {
+		reached = closeWindows(pids) || reached
+	}
+	if !reached {
+		os.Exit(reachedNobody)
+	}
+	os.Exit(0)
 }
+
+// stops tells a request to end, which is for every process, from an interrupt, which is for the command.
+func stops(sig backend.Signal) bool { return sig == backend.SIGTERM || sig == backend.SIGHUP }
 
 // consoleEvent is a signal's stand-in. Ctrl-Break would be a poor SIGTERM: Java and PowerShell take it as a call to debug.
 func consoleEvent(sig backend.Signal) (event uint32, ok bool) {
@@ -48,12 +62,19 @@ func consoleEvent(sig backend.Signal) (event uint32, ok bool) {
 	return 0, false
 }
 
-func startMessenger(job *winjob.Job, sig backend.Signal) (process windows.Handle, pid int, err error) {
+// startMessenger needs the addressees to stay open until the messenger ends, so that their pids name no others.
+func startMessenger(job *winjob.Job, sig backend.Signal, to members) (process windows.Handle, pid int, err error) {
 	self, err := os.Executable()
 	if err != nil {
 		return 0, 0, err
 	}
-	return program{path: self, line: messengerName + " " + string(sig), env: Mended(nil)}.create(job, attachment{})
+	list := []byte(addresseesVariable + "=")
+	for _, m := range to {
+		if m.handle != 0 {
+			list = append(strconv.AppendInt(list, int64(m.pid), 10), ' ')
+		}
+	}
+	return program{path: self, line: messengerName + " " + string(sig), env: mended([]string{string(list)})}.create(job, attachment{})
 }
 
 func awaitMessenger(process windows.Handle) (reached bool) {
@@ -62,14 +83,14 @@ func awaitMessenger(process windows.Handle) (reached bool) {
 	return windows.GetExitCodeProcess(process, &code) != nil || code != reachedNobody
 }
 
-// raiseOnConsoles raises the event once on each console that the Job has to itself.
-func raiseOnConsoles(sig backend.Signal) (reached bool) {
+// raiseOnConsoles raises the event on the first console that the Job has to itself, or for a stop once on each.
+func raiseOnConsoles(sig backend.Signal, pids []int) (reached bool) {
 	event, ok := consoleEvent(sig)
 	if !ok {
 		return false
 	}
-	survive := windows.NewCallback(func(uintptr) uintptr { return 1 })
-	pids, _ := winjob.Own().Pids()
+	// Ignore Ctrl-C by the flag. A handler written in Go would wait for init to end, while it holds the console's lock.
+	_, _, _ = setConsoleCtrlHandler.Call(0, 1)
 	done := []int{os.Getpid()}
 	for _, pid := range pids {
 		if slices.Contains(done, pid) {
@@ -78,13 +99,12 @@ func raiseOnConsoles(sig backend.Signal) (reached bool) {
 		if attached, _, _ := attachConsole.Call(uintptr(pid)); attached == 0 {
 			continue
 		}
-		// Attaching resets the handlers.
-		_, _, _ = setConsoleCtrlHandler.Call(survive, 1)
 		sharers := consoleSharers()
 		done = append(done, sharers...)
-		if len(sharers) > 1 && !hasStranger(sharers) && windows.GenerateConsoleCtrlEvent(event, 0) == nil {
-			reached = true
-			time.Sleep(20 * time.Millisecond) // lets the event arrive here while the handler stands
+		if len(sharers) > 1 && !hasStranger(sharers, pids) && windows.GenerateConsoleCtrlEvent(event, 0) == nil {
+			if reached = true; !stops(sig) {
+				break
+			}
 		}
 		_, _, _ = freeConsole.Call()
 	}
@@ -105,20 +125,33 @@ func consoleSharers() (pids []int) {
 	}
 }
 
-// hasStranger reports whether a process outside the Job shares the console, as when a member has attached to a person's.
-func hasStranger(sharers []int) bool {
-	members, _ := winjob.Own().Pids()
-	still := consoleSharers() // one that has just ended is in neither list
-	return slices.ContainsFunc(sharers, func(pid int) bool { return !slices.Contains(members, pid) && slices.Contains(still, pid) })
+// hasStranger reports whether a process outside the Job shares the console, as
+// when a member has attached to a person's. A member is either listed, or younger than all that are.
+func hasStranger(sharers, pids []int) bool {
+	youngest := startOf(pids[len(pids)-1])
+	return slices.ContainsFunc(sharers, func(pid int) bool { return !slices.Contains(pids, pid) && startOf(pid) < youngest })
+}
+
+// startOf takes a process that has gone for a new one, and one that refuses to be opened for an old one.
+func startOf(pid int) int64 {
+	process, err := windows.OpenProcess(windows.PROCESS_QUERY_LIMITED_INFORMATION, false, uint32(pid))
+	if errors.Is(err, windows.ERROR_INVALID_PARAMETER) {
+		return math.MaxInt64
+	}
+	if err != nil {
+		return 0
+	}
+	defer windows.CloseHandle(process)
+	started, _ := times(process)
+	return started
 }
 
 // closeWindows asks the Job's visible windows to close, as their close buttons do.
-func closeWindows() (reached bool) {
+func closeWindows(pids []int) (reached bool) {
 	const wmClose = 0x10
-	members, _ := winjob.Own().Pids()
 	_ = windows.EnumWindows(windows.NewCallback(func(window windows.HWND, _ uintptr) uintptr {
 		var pid uint32
-		if _, err := windows.GetWindowThreadProcessId(window, &pid); err == nil && slices.Contains(members, int(pid)) && windows.IsWindowVisible(window) {
+		if _, err := windows.GetWindowThreadProcessId(window, &pid); err == nil && slices.Contains(pids, int(pid)) && windows.IsWindowVisible(window) {
 			posted, _, _ := postMessage.Call(uintptr(window), wmClose, 0, 0)
 			reached = reached || posted != 0
 		}

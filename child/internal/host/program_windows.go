@@ -40,8 +40,8 @@ func systemPath() string {
 	return strings.Join([]string{system, filepath.Dir(system), system + `\Wbem`, system + `\WindowsPowerShell\v1.0`}, ";")
 }
 
-// Mended adds to env what programs need to start, and some clients strip or garble.
-func Mended(env []string) []string {
+// mended adds to env what programs need to start, and some clients strip or garble.
+func mended(env []string) []string {
 	root := filepath.Dir(systemFolder())
 	var missing []string
 	for _, pair := range [...][2]string{{"SystemRoot", root}, {"SystemDrive", filepath.VolumeName(root)}, {"ComSpec", DefaultShell()}, {"PATH", systemPath()}} {
@@ -57,7 +57,7 @@ func Mended(env []string) []string {
 
 // resolve finds the command's program, by the job's own PATH and folder.
 func resolve(cmd backend.Command) (p program, err error) {
-	p = program{env: Mended(Environment(cmd)), dir: cmd.Dir}
+	p = program{env: mended(Environment(cmd)), dir: cmd.Dir}
 	search, _ := Lookup(p.env, "PATH")
 	if len(cmd.Args) > 0 {
 		p.name = cmd.Args[0]

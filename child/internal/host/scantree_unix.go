@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -54,8 +55,33 @@ type scanTree struct {
 	asked   map[int]int64 // the start of each pid that has had SIGTERM; nil until Terminate
 }
 
-func newScanTree(identity backend.Identity, streams *Streams) *scanTree {
-	return &scanTree{Streams: streams, identity: identity, events: make(chan backend.Event, 2), wake: make(chan struct{}, 1)}
+// startScanTree runs the command with a new mark. The caller goes on to call start.
+func startScanTree(cmd backend.Command, sink backend.Sink) (*scanTree, error) {
+	program, err := Resolve(cmd)
+	if err != nil {
+		return nil, err
+	}
+	streams, err := OpenStreams(cmd.Input, cmd.Cols, cmd.Rows)
+	if err != nil {
+		return nil, err
+	}
+	mark := newMark()
+	program.Env = append(program.Env, markVariable(mark))
+	pid, err := syscall.ForkExec(program.Path, program.Args, streams.Attributes(program))
+	if errors.Is(err, unix.ENOEXEC) {
+		if script, ok := program.AsScript(); ok {
+			pid, err = syscall.ForkExec(script.Path, script.Args, streams.Attributes(script))
+		}
+	}
+	if err != nil {
+		streams.Close()
+		return nil, program.Failure(err)
+	}
+	streams.Drain(sink)
+	return &scanTree{
+		Streams: streams, identity: backend.Identity{Pid: pid, Mark: mark},
+		events: make(chan backend.Event, 2), wake: make(chan struct{}, 1),
+	}, nil
 }
 
 // start follows the command, which is an unreaped child of this process.

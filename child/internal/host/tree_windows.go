@@ -40,37 +40,29 @@ func (t *tree) watch(command windows.Handle) {
 	_, _ = windows.WaitForSingleObject(command, windows.INFINITE)
 	event := backend.Event{Exit: t.exit(command)}
 	_ = windows.CloseHandle(command)
-	for {
-		left := t.members()
-		if len(left) == 0 {
-			break
-		}
-		if event.Exit != nil && !t.wasKilled() {
+	// After a kill the rest follow at once, unless one is stuck in a driver, which must not hold back the exit.
+	announce := time.Now()
+	if t.wasKilled() {
+		announce = announce.Add(time.Second)
+	}
+	for left := t.members(); len(left) > 0; left = t.members() {
+		if event.Exit != nil && !time.Now().Before(announce) {
 			t.settle(false)
 			t.events <- event
 			event.Exit = nil
 		}
-		// The Job is not empty before this one has ended. Its completion port would say so too, but may lose messages.
+		// The Job is not empty before its oldest has ended. Its completion port would say so too, but may lose messages.
 		left[1:].close()
-		_, _ = windows.WaitForSingleObject(left[0].handle, uint32(time.Second.Milliseconds()))
-		left[:1].close()
-		if left[0].handle == 0 {
+		if _, err := windows.WaitForSingleObject(left[0].handle, uint32(time.Second.Milliseconds())); err != nil {
 			time.Sleep(100 * time.Millisecond)
 		}
-		if event.Exit != nil && t.stillThere(left[0].pid) {
-			// A process that is stuck in a driver outlasts a kill, and must not hold back the exit.
-			t.settle(false)
-			t.events <- event
-			event.Exit = nil
-		}
+		left[:1].close()
 	}
 	_ = t.job.Terminate(killedCode) // the scaffolding
 	t.settle(true)
 	event.Empty = true
 	t.events <- event
 }
-
-func (t *tree) stillThere(pid int) bool { return slices.Contains(t.pids(), pid) }
 
 func (t *tree) wasKilled() bool {
 	t.mu.Lock()
@@ -137,18 +129,21 @@ func (t *tree) Signal(sig backend.Signal) error {
 
 // deliver sends a messenger into the Job, and reports whether it may have reached a process.
 func (t *tree) deliver(sig backend.Signal) bool {
+	addressees := t.members()
+	defer addressees.close()
 	t.mu.Lock()
-	if t.killed {
+	if t.killed || len(addressees) == 0 {
 		t.mu.Unlock()
 		return true
 	}
 	t.sent = sig
-	messenger, pid, err := startMessenger(t.job, sig)
-	t.messengers = append(t.messengers, pid)
-	t.mu.Unlock()
+	messenger, pid, err := startMessenger(t.job, sig, addressees)
 	if err != nil {
+		t.mu.Unlock()
 		return false
 	}
+	t.messengers = append(t.messengers, pid)
+	t.mu.Unlock()
 	reached := awaitMessenger(messenger)
 	t.mu.Lock()
 	t.messengers = slices.DeleteFunc(t.messengers, func(other int) bool { return other == pid })

@@ -1,0 +1,56 @@
+package host
+
+import (
+	"os"
+	"os/signal"
+	"syscall"
+	"testing"
+
+	"github.com/proctor/proctor/child/internal/backend"
+)
+
+// procTable stands in for the kernel of macOS, so that its kill rule meets real processes here.
+type procTable struct{ mark string }
+
+func sightProcess(p process) sighting {
+	return sighting{pid: p.pid, started: p.started, parent: p.parent, group: p.group, session: p.session, zombie: p.dead()}
+}
+
+func (procTable) scan() (table []sighting, _ error) {
+	for _, p := range allProcesses() {
+		table = append(table, sightProcess(p))
+	}
+	return table, nil
+}
+
+func (procTable) find(pid int) (sighting, bool) {
+	p, ok := readProcess(pid)
+	return sightProcess(p), ok
+}
+
+func (t procTable) marked(p sighting) bool {
+	if parent, _ := readProcess(p.parent); parent.pid > 1 && parent.session == p.session {
+		return false // not an orphan of the job's
+	}
+	env, _ := readProc(procPath(p.pid, "environ"), nil)
+	return hasVariable(env, markVariable(t.mark))
+}
+
+func (procTable) describe(p sighting) backend.Process {
+	return backend.Process{Pid: p.pid, Parent: p.parent}
+}
+func (procTable) ports(int) []int { return nil }
+func (procTable) follow(int)      {}
+func (procTable) close()          {}
+
+func startScanned(t *testing.T, cmd backend.Command, sink backend.Sink) (backend.Tree, error) {
+	childEnded := make(chan os.Signal, 1)
+	signal.Notify(childEnded, syscall.SIGCHLD)
+	t.Cleanup(func() { signal.Stop(childEnded) })
+	tree, err := startScanTree(cmd, sink)
+	if err != nil {
+		return nil, err
+	}
+	tree.start(procTable{tree.identity.Mark}, childEnded)
+	return tree, nil
+}
