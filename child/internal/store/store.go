@@ -59,6 +59,9 @@ func (s Store) Create() error {
 		if err := os.Mkdir(s.path(folder), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}
+		if info, err := os.Stat(s.path(folder)); err == nil {
+			_ = sys.MakePrivate(s.path(folder), info) // Windows ignores the mode; Verify reports a failure
+		}
 	}
 	if file, err := sys.OpenFile(s.path(keyFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL); err == nil {
 		_, _ = file.WriteString(NewToken()) // an empty key on a full disk still opens
@@ -132,8 +135,18 @@ func (s Store) Has(id string) bool {
 	return err == nil
 }
 
+// Listed reports whether a job is among the unfinished.
+func (s Store) Listed(id string) bool {
+	_, err := os.Lstat(s.Endpoint(id))
+	return err == nil
+}
+
 // Remove deletes a finished job.
 func (s Store) Remove(id string) error {
+	// The log first: Windows refuses while a reader has it open, and the job then stays whole.
+	if err := os.RemoveAll(s.LogPath(id)); err != nil {
+		return err
+	}
 	_ = os.Remove(s.Endpoint(id))
 	return os.RemoveAll(s.path(jobsFolder, id))
 }
