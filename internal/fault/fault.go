@@ -31,8 +31,11 @@ const (
 
 func (c Code) Error() string { return string(c) }
 
-// The exit statuses that shells give a command that did not start.
+// What an Error's Status tells the command line, beyond its code.
 const (
+	// StatusConflict marks an Invalid request that is well formed, so no wrong usage.
+	StatusConflict = 1
+	// These two are what shells give a command that did not start.
 	StatusCannotRun = 126
 	StatusNoProgram = 127
 )
@@ -42,8 +45,7 @@ const (
 type Error struct {
 	Code    Code   `json:"error"`
 	Message string `json:"message"`
-	// Status is StatusCannotRun or StatusNoProgram where the program is at fault.
-	Status int `json:"status,omitempty"`
+	Status  int    `json:"status,omitempty"`
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -53,6 +55,13 @@ func (e *Error) Unwrap() error { return e.Code }
 // New makes an Error.
 func New(code Code, format string, args ...any) *Error {
 	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// Conflict makes the Error for a request that the state of the jobs rules out.
+func Conflict(format string, args ...any) *Error {
+	err := New(Invalid, format, args...)
+	err.Status = StatusConflict
+	return err
 }
 
 // From returns err as an Error, under the given code if it has none.

@@ -21,6 +21,8 @@ type Place struct {
 	Settings string `json:"settings,omitempty"`
 	// Label is what ps shows as the job's sandbox, such as "landlock".
 	Label string `json:"label,omitempty"`
+	// Workdir is where a container's jobs start by default.
+	Workdir string `json:"workdir,omitempty"`
 	// Heavy says that the keeper needs every package initialised, net/http for one.
 	// Any other keeper takes over the process early, which saves time and memory.
 	Heavy bool `json:"heavy,omitempty"`

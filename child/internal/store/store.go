@@ -78,7 +78,7 @@ func (s Store) Verify() error {
 			err = sys.MakePrivate(s.path(folder), info)
 		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return fault.New(fault.Invalid, "cannot use the state folder: %v (set PROCTOR_HOME to a folder of your own)", fault.Cause(err))
+			return fault.Conflict("cannot use the state folder: %v (set PROCTOR_HOME to a folder of your own)", fault.Cause(err))
 		}
 	}
 	return nil

@@ -51,7 +51,7 @@ func StartKeeper(o KeeperOptions) (*Keeper, error) {
 		}
 	}
 	pid, err := syscall.ForkExec(program, append([]string{"proctor"}, o.Args...), &syscall.ProcAttr{
-		Dir: "/", Env: o.Env, Files: files, Sys: &syscall.SysProcAttr{Setsid: true},
+		Dir: "/", Env: o.Env, Files: files, Sys: keeperAttributes(),
 	})
 	runtime.KeepAlive(o.Streams)
 	if err != nil {
@@ -62,11 +62,16 @@ func StartKeeper(o KeeperOptions) (*Keeper, error) {
 }
 
 // Kill ends the keeper outright, unless Wait has begun.
-func (k *Keeper) Kill() {
+func (k *Keeper) Kill() { k.signal(unix.SIGKILL) }
+
+// Wake continues a keeper that something has stopped.
+func (k *Keeper) Wake() { k.signal(unix.SIGCONT) }
+
+func (k *Keeper) signal(sig unix.Signal) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if !k.reaped {
-		_ = unix.Kill(k.Pid, unix.SIGKILL)
+		_ = unix.Kill(k.Pid, sig)
 	}
 }
 

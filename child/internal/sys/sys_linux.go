@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -21,6 +22,12 @@ func StateFolder() (string, error) {
 
 // self names the running binary even after an upgrade has replaced its file.
 func self() (string, error) { return "/proc/self/exe", nil }
+
+// keeperAttributes wakes a stopped keeper when its owner dies. The signal also
+// comes when only the starting thread ends, which for SIGCONT does no harm.
+func keeperAttributes() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setsid: true, Pdeathsig: unix.SIGCONT}
+}
 
 // nameProcess replaces "exe" in process lists.
 func nameProcess() { _ = os.WriteFile("/proc/self/comm", []byte("proctor-keeper"), 0) }

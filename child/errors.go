@@ -1,0 +1,33 @@
+package child
+
+import (
+	"errors"
+
+	"github.com/proctor/proctor/display"
+	"github.com/proctor/proctor/internal/fault"
+)
+
+// The kinds of failure, for use with [errors.Is]. Each one's text is its code in the MCP tools.
+var (
+	ErrNotFound           error = fault.NotFound           // no such job
+	ErrNoInput            error = fault.NoInput            // the job has no terminal or input pipe
+	ErrTerminated         error = fault.Terminated         // the job has finished
+	ErrSpawn              error = fault.SpawnFailed        // the command did not start
+	ErrInput              error = fault.InputFailed        // the input was refused whole
+	ErrKill               error = fault.KillFailed         // processes survive
+	ErrContainerNotFound  error = fault.ContainerNotFound  // the existing container is absent
+	ErrInvalid            error = fault.Invalid            // a bad argument or setting
+	ErrLimit              error = fault.Limit              // a limit would be passed
+	ErrSandboxUnavailable error = fault.SandboxUnavailable // a rule cannot be enforced
+	ErrDockerUnavailable  error = fault.DockerUnavailable  // the engine or image cannot be had
+)
+
+// ErrClosed comes from a Manager that has been closed.
+var ErrClosed = errors.New("the manager is closed")
+
+func errNotFound(ref string) error {
+	if !looksLikeID(ref) && !display.PlainWord(ref) {
+		ref = "by that id or name, " + display.Describe(ref)
+	}
+	return fault.New(fault.NotFound, "there is no job %s (ps lists the jobs)", ref)
+}

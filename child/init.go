@@ -1,0 +1,32 @@
+package child
+
+import (
+	"os"
+	"sync/atomic"
+
+	"github.com/proctor/proctor/child/internal/backend"
+	"github.com/proctor/proctor/child/internal/docker"
+	"github.com/proctor/proctor/child/internal/early"
+	"github.com/proctor/proctor/child/internal/keeper"
+	"github.com/proctor/proctor/child/internal/sandbox"
+	"github.com/proctor/proctor/child/internal/sandbox/proxy"
+	"github.com/proctor/proctor/child/internal/wire"
+)
+
+var initCalled atomic.Bool
+
+// Init must be the first call in main. In a process that was started as a keeper
+// it does the keeper's work and exits; in any other it returns at once.
+func Init() {
+	if early.StartedAs(wire.HeavyKeeperArgument) {
+		os.Exit(keeper.Run(openHeavy))
+	}
+	initCalled.Store(true)
+}
+
+func openHeavy(place backend.Place) (backend.Launcher, error) {
+	if place.Kind == backend.Docker {
+		return docker.NewLauncher(place.Settings)
+	}
+	return sandbox.NewLauncher(place.Settings, proxy.Open)
+}

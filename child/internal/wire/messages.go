@@ -1,0 +1,184 @@
+package wire
+
+import (
+	"time"
+
+	"github.com/proctor/proctor/child/internal/backend"
+	"github.com/proctor/proctor/child/internal/store"
+	"github.com/proctor/proctor/child/internal/watchdog"
+	"github.com/proctor/proctor/internal/fault"
+	"github.com/proctor/proctor/internal/screen"
+)
+
+// The first argument of a keeper. A heavy one waits until every package is initialised.
+const (
+	KeeperArgument      = "__proctor-keeper"
+	HeavyKeeperArgument = "__proctor-keeper-heavy"
+)
+
+// Op names a request.
+type Op string
+
+// Only the owner, on its lifeline, may send these.
+const (
+	OpSetup   Op = "setup"   // first of all; the payload is the state folder
+	OpStart   Op = "start"   // the payload is from PackCommand
+	OpRelease Op = "release" // from now on the job outlives the lifeline
+	OpQuit    Op = "quit"    // stop the job, if any, and exit
+)
+
+// Anyone who has said hello may send these.
+const (
+	OpHello  Op = "hello" // first of all, with the store's key as the payload
+	OpState  Op = "state"
+	OpWake   Op = "wake" // push the state once it is past Seq, even if only output came
+	OpProbe  Op = "probe"
+	OpStop   Op = "stop"
+	OpSignal Op = "signal"
+	OpType   Op = "type" // the payload is the text
+	OpResize Op = "resize"
+	OpFrame  Op = "frame"
+	OpTouch  Op = "touch" // the job was last active Silence ago
+)
+
+// Request goes to a keeper.
+type Request struct {
+	ID uint64 `json:"id,omitempty"` // 0 wants no reply
+	Op Op     `json:"op"`
+	// Job keeps a late request from reaching the keeper's next job.
+	Job string `json:"job,omitempty"`
+
+	Setup   *Setup         `json:"setup,omitempty"`
+	Start   *Start         `json:"start,omitempty"`
+	Stop    *Stop          `json:"stop,omitempty"`
+	Typing  *Typing        `json:"typing,omitempty"`
+	Probe   Probe          `json:"probe,omitempty"`
+	Signal  backend.Signal `json:"signal,omitempty"`
+	Seq     uint64         `json:"seq,omitempty"`
+	Cols    int            `json:"cols,omitempty"`
+	Rows    int            `json:"rows,omitempty"`
+	Silence time.Duration  `json:"silence,omitempty"`
+}
+
+// Setup is what holds for all of a keeper's jobs.
+type Setup struct {
+	Version int           `json:"version"`
+	Place   backend.Place `json:"place"`
+	MaxLog  int64         `json:"maxLog"`
+	Grace   time.Duration `json:"grace"`
+	// Shared is the part of a record that is the same for each job.
+	Shared store.Start `json:"shared"`
+	// Warm makes the keeper prepare while idle, and stay for further jobs.
+	Warm bool `json:"warm,omitempty"`
+	// Hidden keeps its job out of the store.
+	Hidden bool `json:"hidden,omitempty"`
+	// Forward says which of the keeper's own standard streams are joined to its job's.
+	Forward [3]bool `json:"forward,omitzero"`
+}
+
+// Start asks for a job.
+type Start struct {
+	Name     string        `json:"name,omitempty"`
+	Input    backend.Input `json:"input,omitempty"`
+	Cols     int           `json:"cols,omitempty"`
+	Rows     int           `json:"rows,omitempty"`
+	Created  int64         `json:"created"`
+	Detached bool          `json:"detached,omitempty"`
+	// Floor is the highest number that the owner has seen, which holds even if the state folder is deleted.
+	Floor int64 `json:"floor,omitempty"`
+
+	Deadline time.Duration      `json:"deadline,omitempty"`
+	Idle     time.Duration      `json:"idle,omitempty"`
+	Watchdog *watchdog.Settings `json:"watchdog,omitempty"`
+	// Touched makes OpTouch the only activity that counts.
+	Touched bool `json:"touched,omitempty"`
+	// Tied stops what is left when the command exits.
+	Tied bool `json:"tied,omitempty"`
+	// Policy leaves the asking in a graceful stop to the owner, for as long as it lives.
+	Policy bool `json:"policy,omitempty"`
+}
+
+// Stop asks for the tree's end: by Signal at once, and by SIGKILL after Grace.
+type Stop struct {
+	Signal backend.Signal `json:"signal"`
+	Grace  time.Duration  `json:"grace"`
+	By     string         `json:"by,omitempty"`
+	// Plain overrides the owner's policy.
+	Plain bool `json:"plain,omitempty"`
+}
+
+// Typing is input, in the order of its fields.
+type Typing struct {
+	// Raw passes the payload on as it is, as from a keyboard.
+	Raw  bool     `json:"raw,omitempty"`
+	Keys []string `json:"keys,omitempty"`
+	EOF  bool     `json:"eof,omitempty"`
+}
+
+// Probe is a set of things to find out.
+type Probe uint8
+
+const (
+	ProbeProcesses Probe = 1 << iota
+	ProbePorts
+	ProbeWaiting
+)
+
+// Message comes from a keeper: a reply, or a push with ID 0. The state is pushed
+// whenever anything but the output changes, and last of all when the job has finished.
+type Message struct {
+	ID    uint64       `json:"id,omitempty"`
+	Job   string       `json:"job,omitempty"`
+	Error *fault.Error `json:"error,omitempty"`
+
+	Start    *store.Start     `json:"start,omitempty"`   // for hello
+	Started  bool             `json:"started,omitempty"` // for start
+	Identity backend.Identity `json:"identity,omitzero"` // for start
+	State    *State           `json:"state,omitempty"`
+	Findings *Findings        `json:"findings,omitempty"`
+	Frame    *screen.Frame    `json:"frame,omitempty"`
+}
+
+// State is a job at one moment.
+type State struct {
+	Seq uint64 `json:"seq"` // grows with every change
+	store.Outcome
+	Stale bool `json:"stale,omitempty"`
+	// Signals counts those sent to the job, of which Signal is the latest.
+	Signals int            `json:"signals,omitempty"`
+	Signal  backend.Signal `json:"signal,omitempty"`
+	// Asking says that a graceful stop waits for the owner's policy.
+	Asking bool `json:"asking,omitempty"`
+	// ReaderGone says that the job's output could not be forwarded, which stops it.
+	ReaderGone bool `json:"readerGone,omitempty"`
+	// Untyped is how many bytes of input the job has yet to take.
+	Untyped int `json:"untyped,omitempty"`
+	// Trouble says why the job's record or log is not on disk.
+	Trouble  string    `json:"trouble,omitempty"`
+	Unsaved  []byte    `json:"unsaved,omitempty"`
+	Terminal *Terminal `json:"terminal,omitempty"`
+	// Spent says, at the finish, that the keeper takes no further job.
+	Spent bool `json:"spent,omitempty"`
+}
+
+// Terminal is what a terminal job shows.
+type Terminal struct {
+	// Scrolled is how many bytes of the transcript lie above the screen.
+	Scrolled  int64  `json:"scrolled,omitempty"`
+	Pending   []byte `json:"pending,omitempty"`
+	Screen    string `json:"screen,omitempty"`
+	Alternate bool   `json:"alternate,omitempty"`
+}
+
+// What a job waits for.
+const (
+	WaitingInput    = "input"
+	WaitingPassword = "password"
+)
+
+// Findings answer a probe.
+type Findings struct {
+	Processes []backend.Process `json:"processes,omitempty"`
+	Ports     []int             `json:"ports,omitempty"`
+	Waiting   string            `json:"waiting,omitempty"`
+}

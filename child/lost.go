@@ -1,0 +1,120 @@
+package child
+
+import (
+	"errors"
+	"time"
+
+	"github.com/proctor/proctor/child/internal/backend"
+	"github.com/proctor/proctor/child/internal/docker"
+	"github.com/proctor/proctor/child/internal/host"
+	"github.com/proctor/proctor/child/internal/store"
+	"github.com/proctor/proctor/child/internal/wire"
+	"github.com/proctor/proctor/internal/logfile"
+)
+
+// A job is lost when its keeper is killed. What is left of it is found by the
+// mark that its processes carry, never by a stored pid.
+
+func survivors(r store.Start) []backend.Process {
+	if r.Place == backend.Docker {
+		return docker.Survivors(r.Identity)
+	}
+	return host.Survivors(r.Identity)
+}
+
+func signalSurvivors(r store.Start, sig backend.Signal) int {
+	if r.Place == backend.Docker {
+		return docker.SignalSurvivors(r.Identity, sig)
+	}
+	return host.SignalSurvivors(r.Identity, sig)
+}
+
+// untilNone repeats a round of killing until it finds nobody, or for killPatience.
+func untilNone(round func() (found int)) {
+	pause := 200 * time.Microsecond
+	for began := time.Now(); round() > 0 && time.Since(began) < killPatience; pause = min(2*pause, 20*time.Millisecond) {
+		time.Sleep(pause)
+	}
+}
+
+func (j *Job) killSurvivors() {
+	untilNone(func() int { return signalSurvivors(j.record, backend.SIGKILL) })
+}
+
+// loseKeeper ends the job of an own keeper that has died.
+func (j *Job) loseKeeper(l *link) {
+	if j.manager.config.Exclusive {
+		j.manager.pool.killAdopted(l.started)
+	}
+	if j.describe != nil {
+		return // it never said that the job had started
+	}
+	j.killSurvivors()
+	j.withoutKeeper()
+}
+
+// withoutKeeper goes by the record from now on, since nobody can be asked.
+func (j *Job) withoutKeeper() {
+	s := j.manager.store
+	j.mu.Lock()
+	j.link = nil
+	state := *j.state
+	j.mu.Unlock()
+	state.Seq++
+	record, err := s.Read(j.ID())
+	switch {
+	case err == nil && record.Finished != 0:
+		state = wire.State{Seq: state.Seq, Outcome: record.Outcome}
+	case !j.own && s.Held(j.ID()):
+		// Its keeper lives, but cannot be reached.
+	default:
+		if state.Exit == nil {
+			state.Exit = &backend.Exit{Lost: true}
+		}
+		state.EndedBy, state.Stale = store.Lost, false
+	}
+	if state.Finished == 0 {
+		state.End = j.logEnd(state.End)
+	}
+	j.advance(&state, nil)
+	j.settle()
+}
+
+// logEnd is how far the log reaches on disk, or known if that is further.
+func (j *Job) logEnd(known logfile.Position) logfile.Position {
+	log, err := logfile.Open(j.manager.store.LogPath(j.ID()), nil, nil)
+	if err != nil {
+		return known
+	}
+	defer log.Close()
+	for i, count := range log.End() {
+		if count.Bytes > known[i].Bytes {
+			known[i] = count
+		}
+	}
+	return known
+}
+
+// settle finishes a lost job if none of it is left, and otherwise returns what is.
+func (j *Job) settle() []backend.Process {
+	old, _, l := j.snapshot()
+	if l != nil || old.Finished != 0 || old.EndedBy != store.Lost {
+		return nil
+	}
+	if left := survivors(j.record); len(left) > 0 {
+		return left
+	}
+	state := *old
+	state.Seq, state.Finished = state.Seq+1, time.Now().UnixNano()
+	j.manager.store.Conclude(j.ID(), state.Outcome)
+	j.advance(&state, nil)
+	return nil
+}
+
+// damageNote says what an unreadable record costs.
+func damageNote(err error) string {
+	if errors.Is(err, store.ErrNewer) {
+		return "Its record is from a newer proctor; upgrade to read it."
+	}
+	return "Its record is damaged, so its command and exit code are unknown."
+}

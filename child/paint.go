@@ -1,0 +1,166 @@
+package child
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"io"
+	"time"
+
+	"github.com/proctor/proctor/child/internal/backend"
+	"github.com/proctor/proctor/child/internal/wire"
+	"github.com/proctor/proctor/internal/logfile"
+	"github.com/proctor/proctor/internal/screen"
+)
+
+const (
+	// frameGap is the least time between two frames.
+	frameGap = 8 * time.Millisecond
+	// scrollBatch bounds the scrolled text that is held for one paint.
+	scrollBatch = 256 << 10
+)
+
+// Window is a person's terminal, which must be in raw mode.
+type Window struct {
+	Out  io.Writer
+	Size func() (cols, rows int)
+	// Resized, if set, tells when Size has changed.
+	Resized <-chan struct{}
+	// Inline draws from the cursor's line on, so that the output stays in the
+	// scrollback. Otherwise the alternate screen is used, and left again.
+	Inline bool
+}
+
+// Paint shows a terminal job in a window until the job has finished or ctx ends.
+// The job's terminal has the window's size meanwhile. All that is written is drawn
+// from proctor's own screen, so nothing that the job prints can harm the window.
+func (j *Job) Paint(ctx context.Context, w Window) (err error) {
+	if j.record.Input != backend.Terminal {
+		return errLacks(j.ID(), "attach to", "terminal")
+	}
+	p := &painting{job: j, window: w, painter: screen.NewPainter()}
+	if w.Inline {
+		p.painter = screen.NewInlinePainter()
+	}
+	first, _, err := j.currentFrame(ctx)
+	if err != nil {
+		return err
+	}
+	if !w.Inline {
+		defer func() { _ = j.Resize(context.WithoutCancel(ctx), first.Cols, first.Rows) }() // unless it has finished
+	}
+	if _, err := w.Out.Write(p.painter.Enter()); err != nil {
+		return err
+	}
+	defer func() {
+		_, failure := w.Out.Write(p.painter.Leave())
+		err = cmp.Or(err, failure)
+	}()
+	for {
+		painted, err := p.paint(ctx)
+		if err != nil || painted.Finished != 0 {
+			return err
+		}
+		if err := p.awaitChange(ctx, painted); err != nil {
+			return err
+		}
+	}
+}
+
+func (j *Job) currentFrame(ctx context.Context) (*screen.Frame, *wire.State, error) {
+	m, err := j.ask(ctx, &wire.Request{Op: wire.OpFrame}, nil)
+	if err == nil && m.Frame != nil {
+		return m.Frame, m.State, nil
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.frame != nil {
+		return j.frame, j.state, nil
+	}
+	return nil, nil, cmp.Or(err, j.errUnreachable())
+}
+
+type painting struct {
+	job        *Job
+	window     Window
+	painter    *screen.Painter
+	cols, rows int
+	scrolled   int64 // how much of the transcript has been printed
+	last       time.Time
+}
+
+func (p *painting) paint(ctx context.Context) (*wire.State, error) {
+	cols, rows := p.window.Size()
+	cols, rows = min(max(cmp.Or(cols, defaultCols), 2), screen.MaxCols), min(cmp.Or(rows, defaultRows), screen.MaxRows)
+	if cols != p.cols || rows != p.rows {
+		p.cols, p.rows = cols, rows
+		_ = p.job.Resize(ctx, cols, rows) // a finished job is painted as it was
+	}
+	frame, state, err := p.job.currentFrame(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if p.window.Inline {
+		if err := p.scroll(ctx, state); err != nil {
+			return nil, err
+		}
+	}
+	p.last = time.Now()
+	return state, p.draw(*frame)
+}
+
+func (p *painting) draw(frame screen.Frame) (err error) {
+	if change := p.painter.Paint(frame, p.cols, p.rows); len(change) > 0 {
+		_, err = p.window.Out.Write(change)
+	}
+	return err
+}
+
+// scroll hands the painter the text that has left the screen since the last frame.
+func (p *painting) scroll(ctx context.Context, state *wire.State) error {
+	end := state.Terminal.Scrolled
+	if end <= p.scrolled {
+		return nil
+	}
+	log, err := logfile.Open(p.job.manager.store.LogPath(p.job.ID()), &state.End, state.Unsaved)
+	if err != nil {
+		return p.job.errReading(err)
+	}
+	defer log.Close()
+	scanner := log.Scan()
+	defer scanner.Close()
+	scanner.Seek(func(at logfile.Position) bool { return at[logfile.Transcript].Bytes <= p.scrolled })
+	var batch []byte
+	for ctx.Err() == nil {
+		piece, ok := scanner.NextOf(logfile.Transcript)
+		if !ok || piece.Start.Bytes >= end {
+			break
+		}
+		batch = append(batch, piece.From(p.scrolled).Until(end).Data...)
+		if cut := bytes.LastIndexByte(batch, '\n') + 1; len(batch) > scrollBatch {
+			cut = cmp.Or(cut, len(batch))
+			p.painter.Scrolled(batch[:cut])
+			if err := p.draw(screen.Frame{Cols: p.cols, Rows: p.rows}); err != nil {
+				return err
+			}
+			batch = append(batch[:0], batch[cut:]...)
+		}
+	}
+	p.painter.Scrolled(batch)
+	p.scrolled = end
+	return ctx.Err()
+}
+
+func (p *painting) awaitChange(ctx context.Context, painted *wire.State) error {
+	state, changed, l := p.job.snapshot()
+	if l != nil && state.Seq <= painted.Seq {
+		p.job.wakeAfter(painted, l)
+		select {
+		case <-changed:
+		case <-p.window.Resized:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return sleep(ctx, frameGap-time.Since(p.last))
+}

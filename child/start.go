@@ -1,0 +1,233 @@
+package child
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"path"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/proctor/proctor/child/internal/backend"
+	"github.com/proctor/proctor/child/internal/host"
+	"github.com/proctor/proctor/child/internal/sys"
+	"github.com/proctor/proctor/child/internal/wire"
+	"github.com/proctor/proctor/internal/fault"
+)
+
+// Start starts a job, and returns once its command runs. If it fails, or ctx
+// ends first, whatever had started is stopped.
+func (m *Manager) Start(ctx context.Context, spec Spec) (*Job, error) {
+	request, err := m.request(&spec)
+	if err != nil {
+		return nil, err
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	ctx, leave, err := m.enter(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
+	j, err := m.start(ctx, &spec, request)
+	if errors.Is(err, context.Canceled) && m.life.Err() != nil {
+		return nil, ErrClosed
+	}
+	return j, err
+}
+
+// enter counts a start that Close must interrupt and wait for.
+func (m *Manager) enter(ctx context.Context) (_ context.Context, leave func(), _ error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.closed {
+		return nil, nil, ErrClosed
+	}
+	m.starts.Add(1)
+	ctx, cancel := context.WithCancel(ctx)
+	unhook := context.AfterFunc(m.life, cancel)
+	return ctx, func() { unhook(); cancel(); m.starts.Done() }, nil
+}
+
+func (m *Manager) start(ctx context.Context, spec *Spec, request *wire.Start) (*Job, error) {
+	patience := backend.Patience{Progress: spec.Progress}
+	if spec.PullTimeout > 0 {
+		patience.Until = time.Now().Add(spec.PullTimeout)
+	}
+	place, err := m.ready(ctx, patience)
+	if err != nil {
+		return nil, err
+	}
+	cmd := m.command(ctx, spec, place)
+	admitted, err := m.admit(ctx, spec.Name, request)
+	if err != nil {
+		return nil, err
+	}
+	defer admitted()
+	for {
+		j, err := m.launch(ctx, spec, place, request, cmd)
+		if errors.Is(err, errUnheard) {
+			continue // an idle keeper had been killed
+		}
+		if err == nil {
+			m.giveNotice(j)
+		}
+		return j, err
+	}
+}
+
+// ready makes the workdir, which a sandbox needs to exist, and then asks the site.
+func (m *Manager) ready(ctx context.Context, patience backend.Patience) (backend.Place, error) {
+	if m.config.Mode == ModeHost {
+		m.workdirOnce.Do(func() { _ = os.MkdirAll(m.config.Workdir, 0o700) }) // the start says what is wrong
+	}
+	return m.site.Ready(ctx, patience)
+}
+
+// request checks a spec, and turns it into what a keeper takes.
+func (m *Manager) request(spec *Spec) (*wire.Start, error) {
+	if err := spec.check(); err != nil {
+		return nil, err
+	}
+	if spec.Detach && m.config.NoDetach {
+		return nil, fault.New(fault.Invalid, "cannot detach the job: that is switched off by --no-detach (start it without detach)")
+	}
+	watch, err := cmp.Or(spec.Watchdog, m.config.Watchdog).settings(m.config.Grace)
+	if err != nil {
+		return nil, err
+	}
+	request := &wire.Start{
+		Name: spec.Name, Detached: spec.Detach, Deadline: spec.Deadline, Idle: spec.Idle, Watchdog: watch,
+		Touched: spec.Activity != nil, Tied: spec.StopLeftovers || spec.Stdout != nil || spec.Stderr != nil, Policy: m.config.StopPolicy != nil,
+	}
+	if spec.Terminal {
+		request.Input, request.Cols, request.Rows = backend.Terminal, cmp.Or(spec.Cols, defaultCols), cmp.Or(spec.Rows, defaultRows)
+	} else if spec.Pipe || spec.Stdin != nil {
+		request.Input = backend.Pipe
+	}
+	return request, nil
+}
+
+func (m *Manager) command(ctx context.Context, spec *Spec, place backend.Place) backend.Command {
+	cmd := backend.Command{Args: spec.Args, Line: spec.Line, Shell: m.config.Shell, Dir: spec.Dir}
+	if place.Kind == backend.Docker {
+		if !path.IsAbs(cmd.Dir) && !strings.HasPrefix(cmd.Dir, "~") && place.Workdir != "" {
+			cmd.Dir = path.Join(place.Workdir, cmd.Dir)
+		}
+	} else {
+		cmd.Base, cmd.Dir = os.Environ(), hostPath(spec.Dir, m.config.Workdir)
+		if cmd.Shell == "" && len(cmd.Args) == 0 {
+			cmd.Shell = m.defaultShell()
+		}
+		if runtime.GOOS != "windows" {
+			cmd.Env = append(cmd.Env, "PWD="+cmd.Dir)
+		}
+		if search := m.searchPath(ctx, spec); search != "" {
+			cmd.Env = append(cmd.Env, "PATH="+search)
+		}
+	}
+	if spec.Terminal {
+		cmd.Env = append(cmd.Env, terminalEnv(slices.Concat(cmd.Base, m.config.Env, spec.Env), place)...)
+		// They would override the terminal's own size.
+		cmd.Base = slices.DeleteFunc(cmd.Base, func(pair string) bool {
+			return strings.HasPrefix(pair, "COLUMNS=") || strings.HasPrefix(pair, "LINES=")
+		})
+	}
+	cmd.Env = slices.Concat(cmd.Env, m.config.Env, spec.Env)
+	return cmd
+}
+
+// terminalEnv names the terminal that proctor emulates, and a UTF-8 locale where there is none.
+func terminalEnv(given []string, place backend.Place) []string {
+	env := []string{"TERM=xterm-256color"}
+	for _, name := range [...]string{"LC_ALL", "LC_CTYPE", "LANG"} {
+		if value, _ := host.Lookup(given, name); value != "" {
+			return env
+		}
+	}
+	if runtime.GOOS == "darwin" && place.Kind != backend.Docker {
+		return append(env, "LANG=en_US.UTF-8")
+	}
+	return append(env, "LANG=C.UTF-8")
+}
+
+// admit applies the job limit and the rule on names. Its caller holds the place until it calls done.
+func (m *Manager) admit(ctx context.Context, name string, request *wire.Start) (done func(), err error) {
+	unlock := func() {}
+	listed := m.store.Unfinished()
+	m.mu.Lock()
+	crowded := len(listed)+len(m.live)+len(m.starting) >= m.config.MaxJobs
+	m.mu.Unlock()
+	var others []summary
+	if name != "" || crowded {
+		unlock = m.store.LockNames()
+		others = m.othersLive(ctx)
+	}
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	count, taken := len(others)+len(m.starting), slices.Contains(m.starting, name)
+	for _, j := range m.live {
+		if j.own {
+			count, taken = count+1, taken || j.record.Name == name
+		}
+	}
+	switch {
+	case name != "" && (taken || slices.ContainsFunc(others, func(s summary) bool { return s.name == name })):
+		err = fault.Conflict("cannot use that name: a live job has it (kill that job, or choose another name)")
+	case count >= m.config.MaxJobs:
+		err = fault.New(fault.Limit, "cannot start the job: the limit of %d live jobs is reached (kill one, or raise --max-jobs or PROCTOR_MAX_JOBS)", m.config.MaxJobs)
+	}
+	if err != nil {
+		unlock()
+		return nil, err
+	}
+	m.starting, request.Floor, request.Created = append(m.starting, name), m.highest, time.Now().UnixNano()
+	return func() {
+		unlock()
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		i := slices.Index(m.starting, name)
+		m.starting = slices.Delete(m.starting, i, i+1)
+	}, nil
+}
+
+// launch hands the job to a keeper.
+func (m *Manager) launch(ctx context.Context, spec *Spec, place backend.Place, request *wire.Start, cmd backend.Command) (*Job, error) {
+	j := newJob(m, true)
+	j.waitsForAll = request.Tied
+	var l *link
+	var err error
+	if spec.hasStreams() || spec.Detach && sys.DetachNeedsOwnKeeper {
+		l, err = m.keeperWithStreams(j, spec, place)
+	} else {
+		l, err = m.pool.take(place)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := j.begin(ctx, l, request, cmd); err != nil {
+		return nil, err
+	}
+	if spec.Detach {
+		l.release(j.ID())
+	}
+	if spec.Activity != nil && (request.Watchdog != nil || request.Idle > 0) {
+		m.tasks.Go(func() { j.reportActivity(spec.Activity, request) })
+	}
+	return j, nil
+}
+
+func (m *Manager) giveNotice(j *Job) {
+	m.noticeOnce.Do(func() {
+		notice := m.site.Notice()
+		j.notice.Store(&notice)
+		if notice != "" && m.config.Warn != nil {
+			m.config.Warn(notice)
+		}
+	})
+}
