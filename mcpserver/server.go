@@ -1,0 +1,117 @@
+// Package mcpserver offers a [child.Manager] to AI agents, as the MCP tools
+// spawn, wait, stdin, stdout, ps and kill.
+package mcpserver
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/proctor/proctor/child"
+	"github.com/proctor/proctor/display"
+	"github.com/proctor/proctor/internal/fault"
+	"github.com/proctor/proctor/internal/reply"
+	"github.com/proctor/proctor/internal/version"
+)
+
+// callMax ends every wait before a client's limit of 60 seconds does.
+const callMax = 55 * time.Second
+
+// New returns a server with the tools, for [Serve] or any of the SDK's
+// transports. Every client sees all that the manager sees. The caller closes the manager.
+func New(manager *child.Manager) *mcp.Server {
+	server := mcp.NewServer(&mcp.Implementation{Name: "proctor", Version: version.String()}, &mcp.ServerOptions{
+		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
+	})
+	s := &service{manager: manager}
+	for _, t := range tools() {
+		server.AddTool(t.definition(), s.handler(t))
+	}
+	server.AddReceivingMiddleware(hideUnknownTools)
+	return server
+}
+
+// service is what the calls of one server share.
+type service struct {
+	manager *child.Manager
+	cursors cursors
+}
+
+// call is one call of a tool.
+type call struct {
+	*service
+	args     *arguments
+	client   string
+	began    time.Time
+	progress *progress
+}
+
+func (s *service) handler(t tool) mcp.ToolHandler {
+	return func(ctx context.Context, request *mcp.CallToolRequest) (result *mcp.CallToolResult, _ error) {
+		defer func() {
+			// The panic's value is left out, since it may hold an argument.
+			if recover() != nil {
+				result = failure(fault.New(fault.Internal, "cannot complete %s: proctor has a bug (the jobs are unharmed; try again, and report it)", t.name))
+			}
+		}()
+		c := &call{service: s, args: parseArguments(t, request.Params.Arguments), client: request.Session.ID(), began: time.Now()}
+		if c.args.err != nil {
+			return failure(c.args.err), nil
+		}
+		c.progress = startProgress(ctx, request)
+		defer c.progress.stop()
+		text, err := t.run(c, ctx)
+		if err != nil {
+			return failure(err), nil
+		}
+		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: string(text)}}}, nil
+	}
+}
+
+func failure(err error) *mcp.CallToolResult {
+	text, _ := display.MarshalJSON(reply.FailureOf(err))
+	return &mcp.CallToolResult{IsError: true, Content: []mcp.Content{&mcp.TextContent{Text: string(text)}}}
+}
+
+// limit is the context of a call's wait. It ends early when the server does.
+func (c *call) limit(ctx context.Context, wait time.Duration) (context.Context, context.CancelFunc) {
+	limit, cancel := context.WithDeadline(ctx, c.began.Add(min(wait, callMax)))
+	ending, ok := ctx.Value(endingKey{}).(context.Context)
+	if !ok {
+		return limit, cancel
+	}
+	unhook := context.AfterFunc(ending, cancel)
+	return limit, func() { unhook(); cancel() }
+}
+
+// hideUnknownTools keeps the SDK from repeating a tool name that may be anything.
+func hideUnknownTools(next mcp.MethodHandler) mcp.MethodHandler {
+	return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
+		result, err := next(ctx, method, request)
+		params, isCall := request.GetParams().(*mcp.CallToolParamsRaw)
+		if err == nil || !isCall || params == nil || !strings.HasPrefix(err.Error(), "unknown tool") {
+			return result, err
+		}
+		var names []string
+		for _, t := range tools() {
+			names = append(names, t.name)
+		}
+		slices.Sort(names)
+		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: fmt.Sprintf("%s %s (the tools are %s)", unknownTool, nameOf(params.Name), strings.Join(names, ", "))}
+	}
+}
+
+const unknownTool = "there is no tool"
+
+// nameOf names an unknown word only if it is a plain one.
+func nameOf(word string) string {
+	if display.PlainWord(word) {
+		return word
+	}
+	return "named by " + display.Describe(word)
+}
