@@ -1,0 +1,109 @@
+// Package commands is proctor's command line: flags in, display or JSON out.
+// It is not part of the Go API, which is child and mcpserver.
+package commands
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/proctor/proctor/display"
+	"github.com/proctor/proctor/internal/fault"
+	"github.com/proctor/proctor/internal/version"
+)
+
+// app is one run of the program. Its console is the only way out for anything that a command prints.
+type app struct {
+	console *display.Console
+	cli     *cli.App
+	json    bool
+	// failureStatus is the exit status for proctor's own failure.
+	failureStatus int
+}
+
+// Main runs the command line, without the program's name, and returns the exit status.
+func Main(console *display.Console, args []string) int {
+	return newApp(console).run(args)
+}
+
+func newApp(console *display.Console) *app {
+	a := &app{console: console, failureStatus: statusFailure}
+	a.cli = &cli.App{
+		Name: "proctor", HelpName: "proctor",
+		Usage:     "runs processes for AI agents, people and scripts, and leaves none behind",
+		UsageText: "proctor COMMAND [FLAGS] [ARGUMENTS]",
+		Description: examples(
+			"proctor serve", "be an MCP server on stdio",
+			"proctor run -d --name web --wait-port 3000 npm start", "start a server, and return when it listens",
+			"proctor ps", "see every job, an agent's too",
+			"proctor kill web", "stop a job and all that it started",
+			"proctor run --help", "read about one command",
+		),
+		Commands: []*cli.Command{
+			a.serveCommand(), a.runCommand(), a.psCommand(), a.logsCommand(), a.killCommand(), a.waitCommand(),
+			a.sendCommand(), a.attachCommand(), a.rmCommand(), a.doctorCommand(),
+		},
+		Flags:  []cli.Flag{switchFlag("version", "print the version")},
+		Writer: console.Out, ErrWriter: console.Err,
+		HideHelpCommand: true, HideVersion: true, DisableSliceFlagSeparator: true,
+		ExitErrHandler: func(*cli.Context, error) {},
+	}
+	for _, command := range a.cli.Commands {
+		command.HideHelpCommand = true
+		command.Flags = append(command.Flags,
+			switchFlag("json", "print one JSON document"),
+			valueFlag("color", "keep a job's colours: `WHEN` is auto, always or never"),
+		)
+		command.Before = a.setColor
+		// The line has been checked already, and the library's own words would repeat it.
+		command.OnUsageError = func(*cli.Context, error, bool) error { return usage("cannot read the flags") }
+	}
+	return a
+}
+
+func (a *app) run(args []string) (status int) {
+	defer a.console.Close()
+	defer func() {
+		if cause := recover(); cause != nil {
+			status = a.report(fault.New(fault.Internal, "this is a bug, so please report it: %v\n%s", cause, debug.Stack()))
+		}
+	}()
+	line, err := a.arrange(args)
+	if err == nil && line.version {
+		err = a.printVersion()
+	} else if err == nil {
+		err = a.cli.RunContext(context.Background(), append([]string{"proctor"}, line.words...))
+	}
+	return a.report(err)
+}
+
+func (a *app) setColor(c *cli.Context) error {
+	if c.IsSet("color") && a.console.SetColor(c.String("color")) != nil {
+		return usage("--color wants auto, always or never; got %s", display.Describe(c.String("color")))
+	}
+	return nil
+}
+
+func (a *app) printVersion() error {
+	if a.json {
+		return a.console.Out.JSON(map[string]string{"version": version.String()})
+	}
+	return a.console.Out.Printf("proctor %s\n", version.String())
+}
+
+// warn tells a person something that is not the command's result.
+func (a *app) warn(message string) { _ = a.console.Err.Printf("proctor: %s\n", message) }
+
+// examples lays out pairs of a command line and what it does, for the help.
+func examples(pairs ...string) string {
+	width, text := 0, "Examples:"
+	for i := 0; i < len(pairs); i += 2 {
+		width = max(width, len(pairs[i]))
+	}
+	for i := 0; i < len(pairs); i += 2 {
+		text += fmt.Sprintf("\n  %-*s  # %s", width, pairs[i], pairs[i+1])
+	}
+	return text
+}

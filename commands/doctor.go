@@ -1,0 +1,115 @@
+package commands
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/proctor/proctor/child"
+	"github.com/proctor/proctor/display"
+	"github.com/proctor/proctor/internal/version"
+)
+
+func (a *app) doctorCommand() *cli.Command {
+	return &cli.Command{
+		Name: "doctor", Usage: "try each capability for real, and say how to mend what fails", UsageText: "proctor doctor [--fix] [SETTINGS]",
+		Description: "It takes the settings of serve, and also prints the configuration for an MCP client.\n\n" + examples(
+			"proctor doctor", "check this machine",
+			"proctor doctor --fix", "also end what lost jobs left behind",
+			"proctor doctor --mode docker", "check the engine, image and container",
+		),
+		Flags:  append([]cli.Flag{switchFlag("fix", "end the survivors of lost jobs, and delete damaged records")}, settingFlags()...),
+		Action: a.doctor,
+	}
+}
+
+type report struct {
+	OK      bool          `json:"ok"`
+	Checks  []child.Check `json:"checks"`
+	Version string        `json:"version"`
+	Client  clientConfig  `json:"clientConfig"`
+}
+
+type clientConfig struct {
+	Servers map[string]clientServer `json:"mcpServers"`
+}
+
+type clientServer struct {
+	Command string   `json:"command"`
+	Args    []string `json:"args"`
+}
+
+func (a *app) doctor(c *cli.Context) error {
+	f := &flags{Context: c}
+	if f.arguments(0, 0); f.err != nil {
+		return f.err
+	}
+	ctx, stop := untilSignal(c.Context, catchEnding())
+	defer stop()
+	r := report{Checks: runChecks(ctx, f), Version: version.String(), Client: f.clientConfig()}
+	if sig, ok := signalIn(ctx); ok {
+		return sig.status()
+	}
+	r.OK = !slices.ContainsFunc(r.Checks, func(check child.Check) bool { return check.Status == child.CheckFail })
+	var err error
+	if a.json {
+		err = a.console.Out.JSON(r)
+	} else {
+		err = a.console.Out.Printf("%s", r.text())
+	}
+	if err == nil && !r.OK {
+		return exitStatus(statusFailure)
+	}
+	return err
+}
+
+func runChecks(ctx context.Context, f *flags) []child.Check {
+	config := f.config(child.SandboxAuto)
+	config.AllJobs, config.Exclusive = true, true
+	manager, err := (*child.Manager)(nil), f.err
+	if err == nil {
+		manager, err = child.New(config)
+	}
+	if err != nil {
+		return []child.Check{{Name: "settings", Status: child.CheckFail, Detail: err.Error(), Fix: "correct that flag or variable"}}
+	}
+	defer manager.Close()
+	return manager.Check(ctx, f.Bool("fix"))
+}
+
+// clientConfig starts this very binary, with the settings that were given as flags.
+func (f *flags) clientConfig() clientConfig {
+	server := clientServer{Command: "proctor", Args: []string{"serve"}}
+	if path, err := os.Executable(); err == nil {
+		server.Command = path
+	}
+	for _, s := range settings() {
+		if f.IsSet(s.flag) && f.err == nil {
+			server.Args = append(server.Args, "--"+s.flag+"="+f.settingText(s.flag))
+		}
+	}
+	return clientConfig{Servers: map[string]clientServer{"proctor": server}}
+}
+
+func (r report) text() string {
+	width := 0
+	for _, check := range r.Checks {
+		width = max(width, len(check.Name))
+	}
+	var text strings.Builder
+	fmt.Fprintf(&text, "proctor %s\n\n", r.Version)
+	for _, check := range r.Checks {
+		fmt.Fprintf(&text, "%-4s  %-*s  %s\n", check.Status, width, check.Name, display.Field(check.Detail))
+		if check.Fix != "" && check.Status != child.CheckOK {
+			fmt.Fprintf(&text, "%*s  fix: %s\n", width+6, "", display.Field(check.Fix))
+		}
+	}
+	config, _ := json.MarshalIndent(r.Client, "", "  ")
+	fmt.Fprintf(&text, "\nConfiguration for an MCP client:\n%s\n", config)
+	return text.String()
+}

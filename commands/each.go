@@ -1,0 +1,103 @@
+package commands
+
+import (
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/proctor/proctor/child"
+	"github.com/proctor/proctor/internal/reply"
+)
+
+// selection is a flag that stands for all the live jobs, or all the finished ones.
+type selection struct {
+	flag string
+	live bool
+}
+
+// outcome is what became of one job, for a script and for a person.
+type outcome struct {
+	state reply.State
+	text  string
+}
+
+// forEachJob acts on the jobs that the arguments or the flag choose. One failure stops none of the others.
+func (a *app) forEachJob(f *flags, every selection, act func(*child.Manager, string) (outcome, error)) error {
+	if f.Bool(every.flag) == f.Args().Present() {
+		f.fail("%s takes either the ids or names of jobs, or --%s", f.Command.Name, every.flag)
+	}
+	return withJobs(f, func(manager *child.Manager) error {
+		refs, err := every.refs(f, manager)
+		if err != nil {
+			return err
+		}
+		outcomes, failures := make([]outcome, len(refs)), make([]error, len(refs))
+		var acts sync.WaitGroup
+		for i, ref := range refs {
+			do := func() { outcomes[i], failures[i] = act(manager, ref) }
+			if every.live {
+				acts.Go(do) // so that their graces run side by side
+			} else {
+				do()
+			}
+		}
+		acts.Wait()
+		for i := len(refs) - 1; i >= 0 && f.Bool(every.flag); i-- {
+			if errors.Is(failures[i], child.ErrNotFound) { // retention took it meanwhile
+				outcomes, failures = slices.Delete(outcomes, i, i+1), slices.Delete(failures, i, i+1)
+			}
+		}
+		return a.printOutcomes(outcomes, failures)
+	})
+}
+
+func (s selection) refs(f *flags, manager *child.Manager) (refs []string, err error) {
+	for _, ref := range f.Args().Slice() {
+		if !slices.Contains(refs, ref) {
+			refs = append(refs, ref)
+		}
+	}
+	if !f.Bool(s.flag) {
+		return refs, nil
+	}
+	var options child.ListOptions
+	if !s.live {
+		options.Finished = -1
+	}
+	infos, err := manager.List(f.Context.Context, options)
+	for _, info := range infos {
+		if info.Live == s.live {
+			refs = append(refs, info.ID)
+		}
+	}
+	return refs, err
+}
+
+func (a *app) printOutcomes(outcomes []outcome, failures []error) error {
+	if len(failures) == 1 && failures[0] != nil {
+		return failures[0]
+	}
+	type entry struct {
+		*reply.State
+		*reply.Failure
+	}
+	entries, status := make([]entry, len(outcomes)), exitStatus(0)
+	for i, err := range failures {
+		if err != nil {
+			entries[i].Failure, status = new(reply.FailureOf(err)), statusFailure
+		} else {
+			entries[i].State = &outcomes[i].state
+		}
+		switch {
+		case a.json:
+		case err != nil:
+			a.warn(err.Error())
+		default:
+			_ = a.console.Out.Printf("%s\n", outcomes[i].text) // the deed is done, whether or not anybody reads of it
+		}
+	}
+	if a.json {
+		_ = a.console.Out.JSON(entries)
+	}
+	return status
+}

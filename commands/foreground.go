@@ -1,0 +1,153 @@
+package commands
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"os"
+	"runtime"
+	"strings"
+	"syscall"
+
+	"github.com/proctor/proctor/child"
+	"github.com/proctor/proctor/display"
+)
+
+// foreground is a run that joins its job to this process's streams and signals.
+type foreground struct {
+	*app
+	manager  *child.Manager
+	raw      bool
+	confined bool
+	maxChars int
+	filters  []io.Closer
+}
+
+func (r *foreground) run(ctx context.Context, spec child.Spec) error {
+	spec.StopLeftovers = true
+	typing, painting := r.connect(&spec)
+	ending := catchEnding()
+	starting, started := untilSignal(ctx, ending)
+	job, err := r.manager.Start(starting, spec)
+	started()
+	early, interrupted := signalIn(starting)
+	if err != nil && interrupted {
+		return early.status()
+	} else if err != nil {
+		return err
+	}
+
+	waiting, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	pass := func(sig endingSignal) {
+		if err := job.Stop(ctx, child.StopOptions{Signal: sig.name()}); err != nil {
+			giveUp(err)
+		}
+	}
+	if interrupted {
+		go pass(early)
+	}
+	go func() {
+		for sig := range ending {
+			go pass(endingSignal(sig.(syscall.Signal)))
+		}
+	}()
+
+	info, err := r.attend(waiting, job, typing, painting)
+	for _, filter := range r.filters {
+		_ = filter.Close() // a terminal that has gone needs no reset
+	}
+	if err != nil {
+		return cmp.Or(context.Cause(waiting), err)
+	}
+	return r.conclude(ctx, job, info)
+}
+
+// connect gives the job its streams, and says whether this process must itself
+// pass on the keyboard, and paint the job's screen.
+func (r *foreground) connect(spec *child.Spec) (typing, painting bool) {
+	in, out, errs := r.console.In, r.console.Out, r.console.Err
+	switch {
+	case !isTerminal(in):
+		if spec.Terminal || spec.Pipe || !isNull(in) {
+			spec.Stdin = in
+		}
+	case spec.Terminal:
+		typing = true
+	case spec.Pipe:
+		// Not as a file: only this process, in the foreground, may read the terminal.
+		spec.Stdin = struct{ io.Reader }{in}
+	}
+	if spec.Terminal {
+		spec.Cols, spec.Rows = windowSize(out)
+	}
+	switch {
+	case r.json:
+	case spec.Terminal && out.IsTerminal() && !r.raw:
+		painting = true
+	case spec.Terminal:
+		spec.Stdout = out.Data()
+	case sameFile(out.Data(), errs.Data()):
+		spec.Stdout = r.output(out)
+		spec.Stderr = spec.Stdout
+	default:
+		spec.Stdout, spec.Stderr = r.output(out), r.output(errs)
+	}
+	return typing, painting
+}
+
+// output is where a job's bytes go: through the filter to a terminal, and as they are to anything else.
+func (r *foreground) output(stream *display.Stream) io.Writer {
+	if r.raw || !stream.IsTerminal() {
+		return stream.Data()
+	}
+	filter := stream.Job()
+	r.filters = append(r.filters, filter)
+	return filter
+}
+
+func sameFile(a, b *os.File) bool {
+	first, err := a.Stat()
+	second, _ := b.Stat()
+	return err == nil && second != nil && os.SameFile(first, second) && isTerminal(a) && isTerminal(b)
+}
+
+func isNull(file *os.File) bool {
+	info, err := file.Stat()
+	null, _ := os.Stat(os.DevNull)
+	return err != nil || runtime.GOOS != "windows" && null != nil && os.SameFile(info, null)
+}
+
+// attend stays with the job until it has finished.
+func (r *foreground) attend(ctx context.Context, job *child.Job, typing, painting bool) (child.Info, error) {
+	if typing {
+		restore, err := r.takeKeyboard(ctx, job, nil)
+		if err != nil {
+			return child.Info{}, err
+		}
+		defer restore()
+	}
+	if painting {
+		if err := job.Paint(ctx, r.window(ctx, true)); err != nil && ctx.Err() == nil {
+			// The terminal has gone, which ends a job as a closed pipe does.
+			if err := job.Stop(ctx, child.StopOptions{}); err != nil {
+				return child.Info{}, err
+			}
+		}
+	}
+	return job.Wait(ctx)
+}
+
+func (r *foreground) conclude(ctx context.Context, job *child.Job, info child.Info) error {
+	if r.json {
+		return cmp.Or(r.printReply(ctx, job, r.maxChars, ""), error(statusOf(info)))
+	}
+	r.explainEnd(info)
+	if r.confined && info.ExitCode != 0 && !info.ReaderGone {
+		// The output has been shown; this is only for what the sandbox makes of it.
+		if text, _, err := job.Unread(ctx, child.Cursor{}, 0); err == nil && strings.Contains(text.Note, "sandbox") {
+			r.warn(text.Note)
+		}
+	}
+	return statusOf(info)
+}

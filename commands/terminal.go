@@ -1,0 +1,62 @@
+package commands
+
+import (
+	"bytes"
+	"context"
+	"os"
+
+	"github.com/mattn/go-isatty"
+	"golang.org/x/term"
+
+	"github.com/proctor/proctor/child"
+	"github.com/proctor/proctor/display"
+	"github.com/proctor/proctor/internal/fault"
+	"github.com/proctor/proctor/internal/screen"
+)
+
+// leaveKey is Ctrl-].
+const leaveKey = 0x1d
+
+func isTerminal(file *os.File) bool { return isatty.IsTerminal(file.Fd()) }
+
+// windowSize is the stream's size within what a job's terminal can have, or 0, 0 where there is none.
+func windowSize(stream *display.Stream) (cols, rows int) {
+	if cols, rows = stream.Size(); cols < 2 || rows < 1 {
+		return 0, 0
+	}
+	return min(cols, screen.MaxCols), min(rows, screen.MaxRows)
+}
+
+func (a *app) window(ctx context.Context, inline bool) child.Window {
+	out := a.console.Out
+	return child.Window{Out: out.Data(), Size: out.Size, Resized: watchSize(ctx, out), Inline: inline}
+}
+
+// takeKeyboard puts the terminal in raw mode and passes each key to the job. With
+// leave set, Ctrl-] and the terminal's end call it, and are not passed on.
+func (a *app) takeKeyboard(ctx context.Context, job *child.Job, leave func()) (restore func(), err error) {
+	fd := int(a.console.In.Fd())
+	saved, err := term.MakeRaw(fd)
+	if err != nil {
+		return nil, fault.New(fault.Internal, "cannot take over the keyboard: %v (run this in a terminal)", err)
+	}
+	go func() {
+		if leave != nil {
+			defer leave()
+		}
+		for buffer := make([]byte, 4096); ; {
+			n, err := a.console.In.Read(buffer)
+			keys, left := buffer[:n], false
+			if leave != nil {
+				keys, _, left = bytes.Cut(keys, []byte{leaveKey})
+			}
+			if len(keys) > 0 {
+				_, _ = job.Type(ctx, child.Input{Text: string(keys), Raw: true}) // the job's end is noticed by whoever waits for it
+			}
+			if left || err != nil {
+				return
+			}
+		}
+	}()
+	return func() { _ = term.Restore(fd, saved) }, nil
+}

@@ -1,0 +1,33 @@
+//go:build unix
+
+package commands
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/proctor/proctor/display"
+)
+
+// watchSize tells when the terminal's size may have changed, until ctx ends.
+func watchSize(ctx context.Context, _ *display.Stream) <-chan struct{} {
+	signals, resized := make(chan os.Signal, 1), make(chan struct{}, 1)
+	signal.Notify(signals, syscall.SIGWINCH)
+	go func() {
+		defer signal.Stop(signals)
+		for {
+			select {
+			case <-signals:
+			case <-ctx.Done():
+				return
+			}
+			select {
+			case resized <- struct{}{}:
+			default:
+			}
+		}
+	}()
+	return resized
+}
