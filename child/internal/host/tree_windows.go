@@ -26,6 +26,8 @@ type tree struct {
 
 	mu         sync.Mutex
 	killed     bool
+	doomed     members // those that the first Kill found
+	empty      bool
 	sent       backend.Signal // the last signal that went out as a console event
 	messengers []int
 }
@@ -59,6 +61,7 @@ func (t *tree) watch(command windows.Handle) {
 		left[:1].close()
 	}
 	_ = t.job.Terminate(killedCode) // the scaffolding
+	t.awaitDoomed()
 	t.settle(true)
 	event.Empty = true
 	t.events <- event
@@ -107,10 +110,30 @@ func (t *tree) Terminate() {
 }
 
 func (t *tree) Kill() {
+	doomed := t.members()
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if t.killed || t.empty {
+		doomed.close()
+	} else {
+		t.doomed = doomed
+	}
 	t.killed = true
 	_ = t.job.Terminate(killedCode) // it fails only once the Job is closed, and so ended
+}
+
+// awaitDoomed gives those that were killed a moment more: a process leaves the
+// Job's list before it has let go of its files and ports.
+func (t *tree) awaitDoomed() {
+	t.mu.Lock()
+	doomed := t.doomed
+	t.empty = true
+	t.mu.Unlock()
+	defer doomed.close()
+	end := time.Now().Add(time.Second)
+	for _, m := range doomed {
+		_, _ = windows.WaitForSingleObject(m.handle, uint32(max(time.Until(end), 0).Milliseconds()))
+	}
 }
 
 func (t *tree) Signal(sig backend.Signal) error {

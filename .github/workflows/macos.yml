@@ -1,0 +1,44 @@
+name: macos
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  macos:
+    runs-on: macos-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-go@v5
+        with:
+          go-version-file: go.mod
+          check-latest: true
+      - name: Vet
+        run: go vet ./...
+      - name: Test the process tree
+        run: go test -v ./child/internal/host
+        env:
+          PROCTOR_TEST_REQUIRE: "1"
+      # Tests that need Linux are left out by their build tags, and those that need Docker skip.
+      - name: Test the rest
+        if: ${{ !cancelled() }}
+        run: go list ./... | grep -v '/host$' | xargs go test
+      - name: Try the commands
+        if: ${{ !cancelled() }}
+        run: |
+          go build -o "$RUNNER_TEMP/proctor" .
+          PATH=$RUNNER_TEMP:$PATH
+          proctor doctor
+          proctor run -d --name web --wait-port 8765 --wait-timeout 60 -- \
+            perl -MIO::Socket::INET -e '$s = IO::Socket::INET->new(LocalAddr => "127.0.0.1:8765", Listen => 1); sleep 300'
+          proctor ps | grep 8765
+          proctor kill web
+          test -z "$(proctor ps -q)"
