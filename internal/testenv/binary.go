@@ -1,0 +1,55 @@
+package testenv
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"sync"
+	"testing"
+)
+
+var built struct {
+	once         sync.Once
+	folder, path string
+	err          error
+}
+
+// Binary builds proctor once for the test process, and returns its path. TestMain must call Main.
+func Binary(t testing.TB) string {
+	t.Helper()
+	built.once.Do(func() {
+		if built.folder, built.err = os.MkdirTemp("", "proctor-build-"); built.err != nil {
+			return
+		}
+		if built.path = filepath.Join(built.folder, "proctor"); runtime.GOOS == "windows" {
+			built.path += ".exe"
+		}
+		build := exec.Command("go", "build", "-o", built.path, "github.com/proctor/proctor")
+		build.Env, build.Dir = append(startEnv, "CGO_ENABLED=0"), startDir
+		if output, err := build.CombinedOutput(); err != nil {
+			built.err = fmt.Errorf("%w\n%s", err, output)
+		}
+	})
+	if built.err != nil {
+		t.Fatalf("cannot build proctor: %v", built.err)
+	}
+	return built.path
+}
+
+// The build must not see what a test has done to HOME, PATH or the current folder.
+var (
+	startEnv    = os.Environ()
+	startDir, _ = os.Getwd()
+)
+
+// Main runs a package's tests, deletes what Binary built, and returns the exit status.
+func Main(m *testing.M) int {
+	defer func() {
+		if built.folder != "" {
+			_ = os.RemoveAll(built.folder)
+		}
+	}()
+	return m.Run()
+}

@@ -1,0 +1,2 @@
+// Package test holds the tests that drive the built binary as its users do.
+package test
