@@ -10,6 +10,7 @@ import (
 	"github.com/proctor/proctor/child/internal/backend"
 	"github.com/proctor/proctor/child/internal/docker"
 	"github.com/proctor/proctor/child/internal/sandbox"
+	"github.com/proctor/proctor/child/internal/sandbox/domains"
 	"github.com/proctor/proctor/internal/fault"
 )
 
@@ -32,7 +33,7 @@ func newSite(c Config) (backend.Site, error) {
 		Required: s.Use == SandboxOn, AllowWrite: s.AllowWrite, DenyRead: s.DenyRead, DenyWrite: s.DenyWrite,
 		AllowDomains: s.AllowDomains, DenyDomains: s.DenyDomains, Root: s.Root, NoNetwork: s.NoNetwork,
 		Workdir: c.Workdir, State: c.Home,
-	})
+	}, domains.Check)
 }
 
 // plainSite is the host as it is, or no place at all if it has a refusal.

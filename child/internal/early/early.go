@@ -14,7 +14,6 @@ import (
 )
 
 func init() {
-	sandbox.RunHelper()
 	if StartedAs(wire.KeeperArgument) {
 		// This goroutine is locked to its thread, which would make every wake-up a thread switch.
 		go func() { os.Exit(keeper.Run(open)) }()

@@ -93,7 +93,7 @@ func (c *cell) spawn(p *policy, l *layout, complaints *os.File) (err error) {
 
 	out := complaints.Fd()
 	attributes := &syscall.ProcAttr{
-		Dir: "/", Env: []string{"GOMAXPROCS=1"},
+		Dir: "/", Env: []string{"GOMAXPROCS=1", "GOGC=25"},
 		Files: []uintptr{out, out, out, jobsFD: uintptr(jobs), suppliesFD: uintptr(supplies), selfFD: uintptr(self)},
 	}
 	path := "/proc/self/fd/" + strconv.Itoa(selfFD)

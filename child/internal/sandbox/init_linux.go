@@ -3,7 +3,6 @@ package sandbox
 import (
 	"errors"
 	"os"
-	"runtime/debug"
 	"strconv"
 	"strings"
 	"syscall"
@@ -29,8 +28,8 @@ func runHelper([]string) int {
 	if os.Getpid() != 1 {
 		return 2
 	}
-	debug.SetGCPercent(10)
-	_ = os.WriteFile("/proc/self/comm", []byte("proctor-init"), 0) // only for people who list processes
+	name := []byte("proctor-init\x00") // for people who list processes
+	_, _, _ = unix.RawSyscall(unix.SYS_PRCTL, unix.PR_SET_NAME, uintptr(unsafe.Pointer(&name[0])), 0)
 	unix.CloseOnExec(jobsFD)
 	unix.CloseOnExec(suppliesFD)
 	unix.CloseOnExec(selfFD)

@@ -10,7 +10,6 @@ import (
 
 	"github.com/proctor/proctor/child/internal/backend"
 	"github.com/proctor/proctor/child/internal/host"
-	"github.com/proctor/proctor/child/internal/sandbox/domains"
 	"github.com/proctor/proctor/internal/fault"
 )
 
@@ -60,11 +59,10 @@ func (g *ground) gate(socket func(family, kind, protocol int) (int, error)) (Gat
 	if !g.policy.proxied() {
 		return nil, nil
 	}
-	rules, err := domains.Parse(g.policy.allowDomains, g.policy.denyDomains)
-	if err != nil {
-		return nil, fault.From(err, fault.Invalid)
-	}
-	gate, err := g.openGate(GateConfig{Rules: rules, Socket: socket, Board: filepath.Join(g.policy.state, "ports"), Group: g.policy.group})
+	gate, err := g.openGate(GateConfig{
+		AllowDomains: g.policy.allowDomains, DenyDomains: g.policy.denyDomains,
+		Socket: socket, Board: filepath.Join(g.policy.state, "ports"), Group: g.policy.group,
+	})
 	if err != nil {
 		return nil, unavailable("cannot start the sandbox's proxy: %v (try again, or run proctor doctor)", err)
 	}

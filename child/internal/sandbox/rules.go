@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/proctor/proctor/child/internal/backend"
-	"github.com/proctor/proctor/child/internal/sandbox/domains"
 	"github.com/proctor/proctor/internal/fault"
 )
 
@@ -35,8 +34,8 @@ type request struct {
 	forced  string
 }
 
-// NewSite checks the rules. It touches no file.
-func NewSite(r Rules) (backend.Site, error) {
+// NewSite checks the rules. It touches no file. checkDomains is domains.Check.
+func NewSite(r Rules, checkDomains func(allow, deny []string) (open bool, err error)) (backend.Site, error) {
 	paths := slices.Concat(r.AllowWrite, r.DenyRead, r.DenyWrite)
 	explicit := len(paths) > 0 || r.Root != ""
 	if r.Root != "" {
@@ -47,7 +46,7 @@ func NewSite(r Rules) (backend.Site, error) {
 			return nil, fault.New(fault.Invalid, "cannot use a path of the sandbox: it is empty, relative or holds a NUL (give an absolute path)")
 		}
 	}
-	hosts, err := domains.Parse(r.AllowDomains, r.DenyDomains)
+	open, err := checkDomains(r.AllowDomains, r.DenyDomains)
 	if err != nil {
 		return nil, fault.From(err, fault.Invalid)
 	}
@@ -57,7 +56,7 @@ func NewSite(r Rules) (backend.Site, error) {
 	}
 	if r.NoNetwork {
 		s.network = networkNone
-	} else if !hosts.Open() {
+	} else if !open {
 		s.network = networkProxy
 	}
 	s.rules.Required = r.Required || explicit || s.network != networkOpen

@@ -2,15 +2,15 @@
 // policy and picks a back end; before each job, the keeper lays that policy
 // over the files as they then are, which gives a plan, and enforces the plan.
 //
-// It is initialised before a keeper or a helper takes over the process, so it
-// imports neither net nor crypto. What needs them is in the proxy package.
+// A keeper or a helper takes over its process only once this package is initialised,
+// and Go takes packages in the order of their names as their imports allow. So
+// it imports nothing that comes late, not even net/netip or runtime/debug.
 package sandbox
 
 import (
 	"os"
 
 	"github.com/proctor/proctor/child/internal/backend"
-	"github.com/proctor/proctor/child/internal/sandbox/domains"
 	"github.com/proctor/proctor/internal/fault"
 )
 
@@ -43,7 +43,7 @@ type Gate interface {
 
 // GateConfig describes the job that a Gate serves.
 type GateConfig struct {
-	Rules domains.Rules
+	AllowDomains, DenyDomains []string
 	// Socket makes a non-blocking socket in the job's own network. It is nil where the job shares the host's.
 	Socket func(family, kind, protocol int) (fd int, err error)
 	// Board is a folder in which the jobs of one Group announce their ports to each other.
@@ -61,8 +61,8 @@ func NewLauncher(settings string, open OpenGate) (backend.Launcher, error) {
 
 const helperArg = "__proctor-sandbox"
 
-// RunHelper runs the sandbox's helper and exits, if this process was started as that. Otherwise it returns at once.
-func RunHelper() {
+// init takes over a process that was started as the helper, which needs none of the packages that follow.
+func init() {
 	if len(os.Args) > 1 && os.Args[1] == helperArg {
 		os.Exit(runHelper(os.Args[2:]))
 	}

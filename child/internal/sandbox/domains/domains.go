@@ -105,9 +105,10 @@ func parseList(texts []string, kind string) (rules []rule, err error) {
 	return rules, nil
 }
 
-// Open reports whether the rules restrict nothing, so that no proxy is needed.
-func (r Rules) Open() bool {
-	return len(r.deny) == 0 && slices.Contains(r.allow, rule{below: true})
+// Check reads the two lists, and reports whether they restrict nothing, so that no proxy is needed.
+func Check(allow, deny []string) (open bool, err error) {
+	r, err := Parse(allow, deny)
+	return len(r.deny) == 0 && slices.Contains(r.allow, rule{below: true}), err
 }
 
 // NamesLocalhost reports whether a rule opens some port of the host's own localhost.

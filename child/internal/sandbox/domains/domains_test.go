@@ -91,12 +91,12 @@ func TestBadRulesAreRefusedAndNotRepeated(t *testing.T) {
 	}
 }
 
-func TestOpen(t *testing.T) {
+func TestCheck(t *testing.T) {
 	for _, c := range []struct {
 		allow, deny string
 		want        bool
 	}{{"", "", true}, {"a.example *", "", true}, {"*:443", "", false}, {"*", "a.example", false}, {"a.example", "", false}} {
-		if got := rulesOf(t, c.allow, c.deny).Open(); got != c.want {
+		if got, err := Check(strings.Fields(c.allow), strings.Fields(c.deny)); err != nil || got != c.want {
 			t.Errorf("%+v: got %t", c, got)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/proctor/proctor/child/internal/sandbox"
+	"github.com/proctor/proctor/child/internal/sandbox/domains"
 )
 
 const (
@@ -27,6 +28,7 @@ const (
 
 type gate struct {
 	sandbox.GateConfig
+	rules   domains.Rules
 	ctx     context.Context // ends with the job
 	cancel  context.CancelFunc
 	port    int
@@ -52,6 +54,7 @@ type gate struct {
 func Open(config sandbox.GateConfig) (sandbox.Gate, error) {
 	g := newGate(config)
 	if err := g.start(); err != nil {
+		g.cancel()
 		return nil, err
 	}
 	return g, nil
@@ -63,10 +66,12 @@ func newGate(config sandbox.GateConfig) *gate {
 	return g
 }
 
-func (g *gate) start() error {
+func (g *gate) start() (err error) {
+	if g.rules, err = domains.Parse(g.AllowDomains, g.DenyDomains); err != nil {
+		return err
+	}
 	listener, err := g.listenInside(netip.AddrPortFrom(loopback4(), 0))
 	if err != nil {
-		g.cancel()
 		return err
 	}
 	g.port = int(netip.MustParseAddrPort(listener.Addr().String()).Port())
@@ -85,7 +90,7 @@ func (g *gate) Refused() bool { return g.refused.Load() }
 func (g *gate) Env() []string {
 	// The job's localhost is its own, unless a rule names the host's or only the proxy can reach it.
 	direct := "localhost,127.0.0.1,::1"
-	if g.Socket == nil || g.Rules.NamesLocalhost() {
+	if g.Socket == nil || g.rules.NamesLocalhost() {
 		direct = ""
 	}
 	env := []string{"NODE_USE_ENV_PROXY=1", "NO_PROXY=" + direct, "no_proxy=" + direct}

@@ -120,7 +120,7 @@ func (g *gate) permitted(ctx context.Context, target string) (permitted []netip.
 		return nil, errRefused
 	case host.IsLocalhost() && g.isJobsPort(int(port)):
 		return []netip.AddrPort{netip.AddrPortFrom(loopback4(), port)}, nil
-	case !g.Rules.Allows(host, port): // before the look-up, which could carry data out by itself
+	case !g.rules.Allows(host, port): // before the look-up, which could carry data out by itself
 		return nil, errRefused
 	}
 	addresses := []netip.Addr{host.Addr}
@@ -130,7 +130,7 @@ func (g *gate) permitted(ctx context.Context, target string) (permitted []netip.
 		}
 	}
 	for _, address := range addresses {
-		if g.Rules.AllowsAddress(host, address, port) {
+		if g.rules.AllowsAddress(host, address, port) {
 			permitted = append(permitted, netip.AddrPortFrom(address.Unmap(), port))
 		}
 	}

@@ -17,7 +17,6 @@ import (
 	"time"
 
 	"github.com/proctor/proctor/child/internal/sandbox"
-	"github.com/proctor/proctor/child/internal/sandbox/domains"
 	"github.com/proctor/proctor/internal/testenv"
 )
 
@@ -36,11 +35,7 @@ func newWorld(t *testing.T, allow string, answers ...string) *world {
 		fmt.Fprintf(w, "<%s %s %q>", r.Host, r.RequestURI, r.Header.Get("Proxy-Authorization")+r.Header.Get("X-Forwarded-For"))
 	}))
 	t.Cleanup(server.Close)
-	rules, err := domains.Parse(strings.Fields(allow), nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	w := &world{gate: newGate(sandbox.GateConfig{Rules: rules, Board: t.TempDir(), Group: "g"}), answers: answers}
+	w := &world{gate: newGate(sandbox.GateConfig{AllowDomains: strings.Fields(allow), Board: t.TempDir(), Group: "g"}), answers: answers}
 	w.lookup = func(_ context.Context, _, name string) (found []netip.Addr, err error) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
