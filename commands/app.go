@@ -44,6 +44,7 @@ func newApp(console *display.Console) *app {
 		Commands: []*cli.Command{
 			a.serveCommand(), a.runCommand(), a.psCommand(), a.logsCommand(), a.killCommand(), a.waitCommand(),
 			a.sendCommand(), a.attachCommand(), a.rmCommand(), a.doctorCommand(),
+			a.upgradeCommand(), a.completionCommand(), a.completeCommand(),
 		},
 		Flags:  []cli.Flag{switchFlag("version", "print the version")},
 		Writer: console.Out, ErrWriter: console.Err,

@@ -1,0 +1,177 @@
+package commands
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/proctor/proctor/child"
+)
+
+// wordKind tells a completion script where its choices come from: the list, or the shell's own search.
+type wordKind string
+
+const (
+	kindListed   wordKind = "words"
+	kindFiles    wordKind = "files"
+	kindFolders  wordKind = "folders"
+	kindPrograms wordKind = "programs"
+)
+
+type choice struct{ value, about string }
+
+type suggestion struct {
+	kind    wordKind
+	choices []choice
+}
+
+func listOf(values ...string) suggestion {
+	s := suggestion{kind: kindListed}
+	for _, value := range values {
+		s.choices = append(s.choices, choice{value: value})
+	}
+	return s
+}
+
+// suggest says what may follow the typed words. It reads the commands' own flags
+// and usage texts, so a new command or flag is completed with no change here.
+func (a *app) suggest(ctx context.Context, typed []string, current string) suggestion {
+	at := commandIndex(typed)
+	if at < len(typed) && typed[at] == "help" {
+		at++
+	}
+	if at == len(typed) {
+		if strings.HasPrefix(current, "-") {
+			return suggestFlags(a.cli.Flags)
+		}
+		s := listOf()
+		for _, command := range a.cli.VisibleCommands() {
+			s.choices = append(s.choices, choice{command.Name, command.Usage})
+		}
+		return s
+	}
+	command := a.cli.Command(typed[at])
+	if command == nil || command.Hidden {
+		return listOf()
+	}
+
+	// The real parser shows what the next word would be, by where it puts one that looks like a flag.
+	const probe = "--\x00"
+	s := &sorter{command: command, rest: slices.Concat(typed[at+1:], []string{probe})}
+	s.sort()
+	for _, flag := range s.flags {
+		if name, wantsValue := strings.CutSuffix(flag[2:], "="+probe); wantsValue {
+			return suggestValues(s.find(name), "")
+		}
+	}
+	arguments, onlyArguments := s.arguments, slices.Contains(s.arguments, probe)
+	if onlyArguments {
+		arguments = arguments[:len(arguments)-1]
+	}
+	if onlyArguments || !strings.HasPrefix(current, "-") {
+		return suggestArguments(ctx, command, arguments)
+	}
+	if name, _, hasValue := strings.Cut(current, "="); hasValue {
+		return suggestValues(s.find(strings.TrimLeft(name, "-")), name+"=")
+	}
+	return suggestFlags(command.Flags)
+}
+
+func helpTextOf(flag cli.Flag) string {
+	if documented, ok := flag.(cli.DocGenerationFlag); ok {
+		return documented.GetUsage()
+	}
+	return ""
+}
+
+func suggestFlags(flags []cli.Flag) suggestion {
+	s := listOf()
+	for _, flag := range flags {
+		if name := flag.Names()[0]; name != "help" {
+			s.choices = append(s.choices, choice{"--" + name, strings.ReplaceAll(helpTextOf(flag), "`", "")})
+		}
+	}
+	s.choices = append(s.choices, choice{"--help", "show help"})
+	return s
+}
+
+// suggestValues goes by the flag's usage text: by its `PLACEHOLDER`, or by the list in "`WHEN` is a, b or c".
+func suggestValues(flag cli.Flag, prefix string) suggestion {
+	_, rest, _ := strings.Cut(helpTextOf(flag), "`")
+	placeholder, rest, _ := strings.Cut(rest, "`")
+	var values string
+	switch list, isList := strings.CutPrefix(rest, " is "); {
+	case isList:
+		list, _, _ = strings.Cut(list, ";")
+		values = strings.NewReplacer(",", "", " or ", " ").Replace(list)
+	case placeholder == "DIR", placeholder == "SOURCE":
+		return suggestion{kind: kindFolders}
+	case placeholder == "PATHS", placeholder == "PROGRAM" && prefix != "":
+		return suggestion{kind: kindFiles}
+	case placeholder == "PROGRAM":
+		return suggestion{kind: kindPrograms}
+	case placeholder == "SIGNAL":
+		values = "SIGTERM SIGKILL SIGINT SIGHUP SIGQUIT SIGUSR1 SIGUSR2 SIGSTOP SIGCONT"
+	case placeholder == "KEY":
+		values = "Enter Tab Escape Backspace Delete Up Down Left Right Home End PageUp PageDown C-c C-d C-z"
+	case takesValue(flag):
+	default:
+		values = "true false"
+	}
+	s := listOf(strings.Fields(values)...)
+	for i := range s.choices {
+		s.choices[i].value = prefix + s.choices[i].value
+	}
+	return s
+}
+
+func suggestArguments(ctx context.Context, command *cli.Command, given []string) suggestion {
+	takes := func(placeholder string) bool { return slices.Contains(strings.Fields(command.UsageText), placeholder) }
+	first := len(given) == 0
+	switch {
+	case takes("JOB..."), takes("JOB") && first:
+		return suggestJobs(ctx, command.Name, given)
+	case takes("SHELL") && first:
+		return listOf("bash", "zsh", "fish", "powershell")
+	case takes("PROGRAM") && first:
+		return suggestion{kind: kindPrograms}
+	case takes("PROGRAM"):
+		return suggestion{kind: kindFiles}
+	}
+	return listOf()
+}
+
+// suggestJobs lists the jobs that the command can act on. Tab has nowhere to show an error, so one lists nothing.
+func suggestJobs(ctx context.Context, command string, given []string) suggestion {
+	const patience, finished = 2 * time.Second, 100
+	s := listOf()
+	manager, err := child.New(child.Config{AllJobs: true})
+	if err != nil {
+		return s
+	}
+	defer manager.Close()
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	options := child.ListOptions{Finished: finished}
+	if slices.Contains([]string{"kill", "send", "attach"}, command) {
+		options.Finished = 0
+	}
+	infos, _ := manager.List(ctx, options)
+	taken := slices.Clone(given)
+	for _, info := range slices.Backward(infos) {
+		if command == "rm" && info.Live || command == "attach" && !info.Terminal {
+			continue
+		}
+		for _, ref := range [...]string{info.ID, info.Name} {
+			if ref != "" && !slices.Contains(taken, ref) {
+				taken = append(taken, ref)
+				s.choices = append(s.choices, choice{ref, fmt.Sprintf("%.60s", info.Command)})
+			}
+		}
+	}
+	return s
+}
