@@ -3,8 +3,11 @@ package child
 import (
 	"io"
 	"os"
+	"runtime"
 	"sync"
 	"time"
+
+	"github.com/mattn/go-isatty"
 
 	"github.com/proctor/proctor/child/internal/backend"
 	"github.com/proctor/proctor/child/internal/sys"
@@ -39,6 +42,9 @@ func (m *Manager) keeperWithStreams(j *Job, spec *Spec, place backend.Place) (*l
 	return m.pool.start(setup, options)
 }
 
+// canLend is false for a Windows console, which only the processes attached to it can use.
+func canLend(file *os.File) bool { return runtime.GOOS != "windows" || !isatty.IsTerminal(file.Fd()) }
+
 func sameWriter(a, b io.Writer) (same bool) {
 	defer func() { _ = recover() }() // some writers cannot be compared
 	return a == b
@@ -51,7 +57,7 @@ type copiers struct {
 }
 
 func (c *copiers) input(end **os.File, from io.Reader) error {
-	if file, ok := from.(*os.File); ok || from == nil {
+	if file, ok := from.(*os.File); ok && canLend(file) || from == nil {
 		*end = file
 		return nil
 	}
@@ -68,7 +74,7 @@ func (c *copiers) input(end **os.File, from io.Reader) error {
 }
 
 func (c *copiers) output(end **os.File, to io.Writer) error {
-	if file, ok := to.(*os.File); ok || to == nil {
+	if file, ok := to.(*os.File); ok && canLend(file) || to == nil {
 		*end = file
 		return nil
 	}

@@ -45,7 +45,7 @@ func (a *app) takeKeyboard(ctx context.Context, job *child.Job, leave func()) (r
 			defer leave()
 		}
 		for buffer := make([]byte, 4096); ; {
-			n, err := a.console.In.Read(buffer)
+			n, err := readKeys(a.console.In, buffer)
 			keys, left := buffer[:n], false
 			if leave != nil {
 				keys, _, left = bytes.Cut(keys, []byte{leaveKey})

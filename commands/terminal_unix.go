@@ -31,3 +31,5 @@ func watchSize(ctx context.Context, _ *display.Stream) <-chan struct{} {
 	}()
 	return resized
 }
+
+func readKeys(keyboard *os.File, buffer []byte) (int, error) { return keyboard.Read(buffer) }

@@ -117,6 +117,17 @@ func play(role string, args []string) int {
 		return linger()
 	case "console":
 		return onConsole(args[0], args[1:])
+	case "exec":
+		command := exec.Command(args[0], args[1:]...)
+		command.Stdin, command.Stdout, command.Stderr = os.Stdin, os.Stdout, os.Stdout
+		_ = command.Run()
+		return command.ProcessState.ExitCode()
+	case "window":
+		window, _, _ := windows.NewLazySystemDLL("kernel32.dll").NewProc("GetConsoleWindow").Call()
+		fmt.Printf("visible=%v\n", window != 0 && windows.IsWindowVisible(windows.HWND(window)))
+	case "interrupt":
+		pid, _ := strconv.Atoi(args[0])
+		return interrupt(pid)
 	case "prompt":
 		return prompt()
 	default:
@@ -157,6 +168,16 @@ func onConsole(role string, args []string) int {
 		return 98
 	}
 	return play(role, args)
+}
+
+// interrupt presses Ctrl-C on the console of another process.
+func interrupt(pid int) int {
+	kernel32 := windows.NewLazySystemDLL("kernel32.dll")
+	_, _, _ = kernel32.NewProc("SetConsoleCtrlHandler").Call(0, 1)
+	if attached, _, _ := kernel32.NewProc("AttachConsole").Call(uintptr(pid)); attached == 0 || windows.GenerateConsoleCtrlEvent(windows.CTRL_C_EVENT, 0) != nil {
+		return 97
+	}
+	return 0
 }
 
 // prompt asks for a name, and answers with it and the console's size.

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/windows"
+
 	"github.com/proctor/proctor/child/internal/backend"
 	"github.com/proctor/proctor/internal/fault"
 	"github.com/proctor/proctor/internal/logfile"
@@ -111,6 +113,26 @@ func TestSignals(t *testing.T) {
 	}
 	if exit := r.finish(); exit.Code != 0 || !strings.Contains(r.stdout(), "cleaned up") {
 		t.Errorf("exit %+v, output %q", exit, r.stdout())
+	}
+}
+
+func TestJobInheritsOnlyItsOwnHandles(t *testing.T) {
+	read, write, err := os.Pipe() // its ends are inheritable
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer read.Close()
+	launch(t, role("sleep")).hold(1)
+	_ = write.Close()
+	if ok, _, err := peekNamedPipe.Call(read.Fd(), 0, 0, 0, 0, 0); ok != 0 || !errors.Is(err, windows.ERROR_BROKEN_PIPE) {
+		t.Errorf("the job holds a pipe that is not its own: %v", err)
+	}
+}
+
+func TestNoConsoleWindowAppears(t *testing.T) {
+	r := launch(t, role("start", "plain", "stay", "window"))
+	if r.await("visible="); !strings.Contains(r.stdout(), "visible=false") {
+		t.Errorf("output %q", r.stdout())
 	}
 }
 
