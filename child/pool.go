@@ -131,7 +131,9 @@ func (p *pool) start(setup *wire.Setup, options sys.KeeperOptions) (*link, error
 		options.Args = []string{wire.HeavyKeeperArgument}
 	}
 	// Jobs get their environment with each request, so this tuning does not reach them.
-	options.Env = host.Environment(backend.Command{Base: os.Environ(), Env: []string{"GOMAXPROCS=1", "GOGC=", "GOMEMLIMIT="}})
+	// GOGC starts collection at about 1 MB. A keeper cannot set it itself: importing runtime/debug
+	// would let regexp and its users initialise first, at 1.6 MB for each job.
+	options.Env = host.Environment(backend.Command{Base: os.Environ(), Env: []string{"GOMAXPROCS=1", "GOGC=25", "GOMEMLIMIT="}})
 
 	p.births.RLock()
 	defer p.births.RUnlock()

@@ -4,7 +4,6 @@ package keeper
 
 import (
 	"context"
-	"runtime/debug"
 	"sync/atomic"
 	"time"
 
@@ -19,8 +18,6 @@ const (
 	// A keeper that has had this many jobs, or this much output, has grown, and makes way for a fresh one.
 	jobsPerKeeper   = 200
 	outputPerKeeper = 1 << 20
-	// gcPercent lowers the heap size at which collection starts from 4 MB to about 1 MB.
-	gcPercent = 25
 )
 
 // Opener makes the launcher for a place.
@@ -50,7 +47,6 @@ type startRequest struct {
 
 // Run makes this process a keeper, and returns its exit status.
 func Run(open Opener) int {
-	debug.SetGCPercent(gcPercent)
 	lifeline, asked, err := sys.BecomeKeeper()
 	if err != nil {
 		return 2
