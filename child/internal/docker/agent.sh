@@ -158,24 +158,24 @@ memory_kills() {
 	done
 }
 
-is_input() { [ "/proc/$pid/fd/$1" -ef "/proc/$wrapper/fd/0" ] || [ "/proc/$pid/fd/$1" -ef /dev/tty ]; }
-
-# calls shows what each thread sleeps in, and whether its first argument leads to the job's input.
+# calls shows which descriptors are the job's input, and what each thread sleeps in.
 calls() {
 	show
+	inputs=,
+	for file in /proc/"$pid"/fd/? /proc/"$pid"/fd/??; do
+		if [ "$file" -ef "/proc/$wrapper/fd/0" ] || [ "$file" -ef /dev/tty ]; then inputs=$inputs${file##*/},; fi
+	done
 	for task in /proc/"$pid"/task/*; do
-		call=hidden first=0 others='' input=no
+		call='' first=0 others='' epolled=no
 		read -r call first others <"$task/syscall"
-		case $first in
-		0x? | 0x?? | 0x???)
-			! is_input $((first)) || input=itself
+		case $first in 0x? | 0x?? | 0x???)
 			while read -r what watched _ events _; do
-				[ "$what" = tfd: ] && [ $((0x$events & 1)) = 1 ] && is_input "$watched" && input=watched && break
+				[ "$what" = tfd: ] && [ $((0x$events & 1)) = 1 ] || continue
+				case $inputs in *",$watched,"*) epolled=yes && break ;; esac
 			done <"/proc/$pid/fdinfo/$((first))"
 			;;
 		esac
-		is_input 0 && zero=yes || zero=no
-		echo "call $pid $input $zero ${call:-hidden} $first $others"
+		echo "call $pid $inputs $epolled ${call:-hidden} $first $others"
 	done
 }
 
@@ -253,6 +253,7 @@ answer() {
 	calls) scan calls ;;
 	ports) listeners && scan : && { for_members fd ls -ln || echo unattributed; } ;;
 	mode) from=/proc/$wrapper/fd/0 && spare stty -a; from= ;;
+	peek) spare dd "if=/proc/$1/mem" bs=1 "skip=$2" "count=$3" ;;
 	alive) same "$1" && show ;;
 	oom) memory_kills ;;
 	send) # SIGNAL PID:START...

@@ -77,10 +77,11 @@ func wrapperEnv(cmd backend.Command) ([]string, error) {
 	return env, nil
 }
 
-// isShellName leaves out the wrapper's own names, which a job's must not overwrite.
+// isShellName leaves out the wrapper's own names, and those that some shell treats specially.
 func isShellName(name string) bool {
 	odd := func(r rune) bool { return !isAlphanumeric(r) && r != '_' }
-	own := strings.HasPrefix(strings.ToLower(name), "proctor_")
+	const special = " _ OPTIND UID EUID PPID GROUPS SHELLOPTS BASHOPTS RANDOM SECONDS LINENO "
+	own := strings.HasPrefix(strings.ToLower(name), "proctor_") || strings.Contains(special, " "+name+" ")
 	return name != "" && (name[0] < '0' || name[0] > '9') && !strings.ContainsFunc(name, odd) && !own
 }
 

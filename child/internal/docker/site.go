@@ -53,9 +53,12 @@ func NewSite(settings Settings) (backend.Site, error) {
 }
 
 func (s *site) Ready(ctx context.Context, wait backend.Patience) (backend.Place, error) {
-	place, attempt, err := s.begin()
+	attempt, err := s.begin()
+	if err != nil {
+		return backend.Place{}, err
+	}
 	if attempt == nil {
-		return place, err
+		return s.currentPlace(), nil
 	}
 	tick := time.NewTicker(50 * time.Millisecond)
 	defer tick.Stop()
@@ -65,7 +68,7 @@ func (s *site) Ready(ctx context.Context, wait backend.Patience) (backend.Place,
 			if attempt.err != nil {
 				return backend.Place{}, attempt.err
 			}
-			return place, nil
+			return s.currentPlace(), nil
 		case <-ctx.Done():
 			return backend.Place{}, fault.New(fault.SpawnFailed, "cannot start the job: the wait for its container was cancelled")
 		case now := <-tick.C:
@@ -83,18 +86,18 @@ func (s *site) Ready(ctx context.Context, wait backend.Patience) (backend.Place,
 	}
 }
 
-// begin returns the attempt to wait for, or none if the lease is held or cannot be tried for.
-func (s *site) begin() (backend.Place, *joining, error) {
+// begin returns the attempt to wait for, or none if the lease is held.
+func (s *site) begin() (*joining, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.life.Err() != nil {
-		return backend.Place{}, nil, unavailable("cannot start the job: its owner is closing")
+		return nil, unavailable("cannot start the job: its owner is closing")
 	}
 	if s.lease.held() || s.joining != nil {
-		return s.place, s.joining, nil
+		return s.joining, nil
 	}
 	if err := s.locate(); err != nil {
-		return backend.Place{}, nil, err
+		return nil, err
 	}
 	s.lease.agent.close()
 	attempt, tenant := &joining{done: make(chan struct{})}, s.tenant()
@@ -105,10 +108,10 @@ func (s *site) begin() (backend.Place, *joining, error) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if s.joining, attempt.err = nil, err; lease.box.ID != "" {
-			s.lease = lease
+			s.lease, s.place.Workdir = lease, lease.box.workdir(s.settings)
 		}
 	}()
-	return s.place, attempt, nil
+	return attempt, nil
 }
 
 // locate looks for the engine anew until one has served, since a socket may appear later. The caller holds mu.
@@ -139,6 +142,12 @@ func (s *site) tenant() tenant {
 		defer s.mu.Unlock()
 		s.pulling = message
 	}}
+}
+
+func (s *site) currentPlace() backend.Place {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.place
 }
 
 func (s *site) box() box {

@@ -141,7 +141,9 @@ func (t *tree) Ports() []int { return t.ask("ports").ports() }
 // Reading allows for input and output that are still on their way, since they travel apart from the agent's answer.
 func (t *tree) Reading() backend.Reading {
 	look := func() backend.Reading {
-		return t.ask("calls").reading(t.link.current().readCall, t.input == backend.Terminal)
+		reading := backend.Busy
+		t.with(func(ctx context.Context, a *agent) { reading = a.reading(ctx, t.input == backend.Terminal) })
+		return reading
 	}
 	if t.input == backend.NoInput {
 		return backend.Busy

@@ -13,7 +13,7 @@ import (
 
 const (
 	// reportPatience is how long an empty tree's streams may be silent before its
-	// wrapper counts as stuck, as behind a terminal that Ctrl-S has stopped.
+	// wrapper counts as stuck, as behind a terminal whose output the job has stopped.
 	reportPatience = 2 * time.Second
 	// young is an age at which pids cannot have wrapped round.
 	young = 500 * time.Millisecond
@@ -30,6 +30,7 @@ type watcher struct {
 	rescueAt   time.Time
 	emptySince time.Time
 	orphaned   bool // the wrapper has died, and with it the streams
+	stuck      bool // the wrapper cannot report
 }
 
 func (w *watcher) run() {
@@ -167,6 +168,7 @@ func (w *watcher) terminate(ctx context.Context, agent *agent, members []process
 func (w *watcher) awaitReport() bool {
 	if w.emptySince.IsZero() {
 		w.emptySince = time.Now()
+		w.resumeTerminal()
 	}
 	if min(time.Since(w.emptySince), w.streams.quiet()) < reportPatience {
 		return false
@@ -176,8 +178,15 @@ func (w *watcher) awaitReport() bool {
 		last = backend.SIGKILL
 	}
 	w.setExit(128 + backend.Linux.Number(last))
-	w.orphaned = true
+	w.stuck = true
 	return true
+}
+
+// resumeTerminal undoes a Ctrl-S, which would hold the wrapper's reports back. Nobody is left to read the key.
+func (w *watcher) resumeTerminal() {
+	if w.input == backend.Terminal {
+		go func() { _, _ = w.streams.exec.Conn.Write([]byte{'Q' - '@'}) }()
+	}
 }
 
 // setExit names a signal only where the job is known to have had it: a shell reports exit 137 and SIGKILL alike.
@@ -239,7 +248,9 @@ func (w *watcher) conclude() {
 		w.explainExit()
 		event.Exit = w.exit
 	}
-	w.flush()
+	if !w.stuck {
+		w.flush()
+	}
 	w.dismiss("release")
 	w.events <- event
 }
@@ -262,6 +273,7 @@ func (w *watcher) flush() {
 		case <-w.life.Done():
 			return
 		case <-time.After(250 * time.Millisecond):
+			w.resumeTerminal()
 		}
 	}
 }

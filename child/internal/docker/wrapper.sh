@@ -55,6 +55,7 @@ proctor_find() {
 }
 
 proctor_start() {
+	read -r proctor_pid proctor_rest </proc/self/stat
 	proctor_index=0
 	proctor_next
 	case $proctor_value in '~'*) proctor_value=$HOME${proctor_value#?} ;; esac
@@ -89,8 +90,7 @@ proctor_start() {
 	fi
 
 	[ "$PROCTOR_INPUT" != none ] || exec </dev/null
-	read -r proctor_value proctor_rest </proc/self/stat
-	proctor_report S "$proctor_value"
+	proctor_report S "$proctor_pid"
 	unset PROCTOR_SCRIPT PROCTOR_TAG PROCTOR_AGENT PROCTOR_INPUT PROCTOR_LINE PROCTOR_ARGS PROCTOR_PLAIN PROCTOR_ALL
 	exec "$@" 2>&3 3>&-
 }
