@@ -1,0 +1,301 @@
+//go:build linux
+
+package test
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/proctor/proctor/internal/testenv"
+)
+
+// hostileChild is a shell line in which SLEEP stands for a marked sleeper.
+type hostileChild struct {
+	name, line string
+	sleepers   int // at least
+}
+
+var hostileChildren = []hostileChild{
+	{"holds the pipe", "SLEEP &", 1},
+	{"exits at once", "SLEEP & exit 0;", 1},
+	{"floods", "SLEEP & yes SLEEP &", 1},
+	{"ignores SIGTERM", "trap '' TERM INT; SLEEP &", 1},
+	{"setsid", "setsid SLEEP & setsid env -i SLEEP &", 2},
+	{"double fork", "( (setsid SLEEP >/dev/null 2>&1 </dev/null &) &);", 1},
+	{"is stopped", "SLEEP & sh -c 'kill -STOP $$; : SLEEP' &", 1},
+	{"keeps forking", "(i=0; while [ $i -lt 40 ]; do (setsid SLEEP &); i=$((i+1)); done; while :; do (:); done) &", 1},
+}
+
+// wayToStart is an owner, with its flags, and how it is asked for the job.
+type wayToStart struct {
+	name          string
+	serve         bool
+	tty, detached bool
+	flags         []string
+	docker        bool
+}
+
+var waysToStart = []wayToStart{
+	{name: "spawn", serve: true},
+	{name: "spawn on a terminal", serve: true, tty: true},
+	{name: "spawn detached", serve: true, detached: true},
+	{name: "spawn in the sandbox", serve: true, flags: []string{"--sandbox=auto"}},
+	{name: "spawn in docker", serve: true, docker: true},
+	{name: "run"},
+	{name: "run on a terminal", tty: true},
+	{name: "run detached", detached: true},
+}
+
+// wayToEnd ends a trial's job, and returns what endedBy must then say: "" for nothing in particular.
+type wayToEnd struct {
+	name string
+	end  func(*trial) (endedBy string)
+}
+
+var waysToEnd = []wayToEnd{
+	{"exit", func(r *trial) string {
+		if r.client != nil && !r.start.detached {
+			if reply := r.client.Result(r.call); !reply.Exited(0) {
+				r.Errorf("a descendant delayed the exit: %+v", reply)
+			}
+		}
+		r.dismissOwner()
+		r.killIfDetached()
+		return ""
+	}},
+	{"kill", func(r *trial) string {
+		r.proctor("kill", "--grace=50ms", "job")
+		if left := r.sleepers.Pids(); len(left) > 0 {
+			r.Errorf("kill returned while %v lived", left)
+		}
+		return "kill"
+	}},
+	{"deadline", func(r *trial) string {
+		testenv.Eventually(r, "the deadline", func() bool { return r.row().FinishedAt != "" })
+		return "deadline"
+	}},
+	{"cancel", func(r *trial) string {
+		if r.client != nil {
+			r.client.Cancel(r.call)
+		} else {
+			r.signalOwner(syscall.SIGINT)
+			r.killIfDetached()
+		}
+		return ""
+	}},
+	{"owner signalled", func(r *trial) string { return r.endOwner(syscall.SIGTERM) }},
+	{"owner killed", func(r *trial) string { return r.endOwner(syscall.SIGKILL) }},
+	{"keeper killed", func(r *trial) string {
+		r.killKeeper()
+		r.killIfDetached()
+		return "lost"
+	}},
+	{"owner and keeper killed", func(r *trial) string {
+		r.signalOwner(syscall.SIGSTOP)
+		r.killKeeper()
+		r.signalOwner(syscall.SIGKILL)
+		r.proctor("kill", "--grace=50ms", "job")
+		return "lost"
+	}},
+}
+
+// TestLifetime crosses every way to start a job with every hostile child and every way to end.
+func TestLifetime(t *testing.T) {
+	testenv.Binary(t)
+	for _, start := range waysToStart {
+		t.Run(start.name, func(t *testing.T) {
+			if start.docker && os.Getenv("PROCTOR_TEST_DOCKER_HOST") == "" {
+				testenv.Missing(t, "a docker engine (see .ci/docker)")
+			}
+			// Most of a trial is waiting, so more of them run at once than there are cores.
+			var trials sync.WaitGroup
+			seats := make(chan struct{}, 4)
+			for _, hostile := range hostileChildren {
+				for _, end := range waysToEnd {
+					seats <- struct{}{}
+					trials.Go(func() {
+						defer func() { <-seats }()
+						t.Run(hostile.name+"/"+end.name, func(t *testing.T) { runTrial(t, start, hostile, end) })
+					})
+				}
+			}
+			trials.Wait()
+		})
+	}
+}
+
+type trial struct {
+	*testing.T
+	user     *testenv.User
+	sleepers testenv.Sleepers
+	start    wayToStart
+	client   *testenv.Client
+	call     testenv.Pending
+	owner    *exec.Cmd
+	ended    chan struct{} // the owner has exited
+}
+
+func runTrial(t *testing.T, start wayToStart, hostile hostileChild, end wayToEnd) {
+	r := &trial{T: t, sleepers: testenv.NewSleepers(t), user: testenv.NewUser(t), start: start}
+	// Without the trap, a terminal's hang-up would do proctor's work for it.
+	line := "trap '' HUP; " + hostile.line + " SLEEP; :"
+	if end.name == "exit" {
+		line = "trap '' HUP; " + hostile.line + " exit 0"
+	}
+	r.begin(strings.ReplaceAll(line, "SLEEP", r.sleepers.Command()), end.name)
+
+	// A foreground run stops the leftovers of a command that exits, whatever else was planned.
+	endsUnaided := !start.serve && !start.detached && (end.name == "exit" || hostile.name == "exits at once")
+	wanted := ""
+	if endsUnaided {
+		<-r.ended
+	} else {
+		testenv.Eventually(t, "the job", func() bool { return r.row().ID != "" })
+		if end.name != "deadline" {
+			testenv.Eventually(t, "the sleepers", func() bool { return len(r.sleepers.Pids()) >= hostile.sleepers })
+		}
+		wanted = end.end(r)
+	}
+	testenv.Eventually(t, "the job's processes to go", func() bool { return len(r.marked()) == 0 })
+	testenv.Eventually(t, "the job to read as finished", func() bool { return r.row().FinishedAt != "" })
+	if got := r.row().EndedBy; wanted != "" && got != wanted {
+		t.Errorf("endedBy is %q, want %q", got, wanted)
+	}
+	r.dismissOwner()
+	testenv.Eventually(t, "every keeper to go", func() bool { return len(processesOf(r.user)) == 0 })
+}
+
+func (r *trial) begin(line, end string) {
+	flags := append([]string{"--grace=50ms", "--max-log=1MiB"}, r.start.flags...)
+	if r.start.docker {
+		flags = append(flags, dockerFlags(r.T, r.user)...)
+	}
+	if r.start.serve {
+		args := testenv.Args{"command": line, "name": "job", "tty": r.start.tty, "detach": r.start.detached, "timeoutMs": 50000}
+		switch end {
+		case "deadline":
+			args["deadlineMs"] = 200
+		case "cancel":
+			args["waitFor"] = "never printed"
+		}
+		r.client = r.user.Serve(r, flags...)
+		r.owner, r.ended, r.call = r.client.Server, r.client.Ended, r.client.Begin("spawn", args)
+		return
+	}
+	flags = append(flags, "--name=job", fmt.Sprint("--tty=", r.start.tty), fmt.Sprint("--detach=", r.start.detached))
+	if end == "deadline" {
+		flags = append(flags, "--timeout=200ms")
+	}
+	r.owner, r.ended = r.user.Command(r, slices.Concat([]string{"run"}, flags, []string{"-c", line})...), make(chan struct{})
+	if err := r.owner.Start(); err != nil {
+		r.Fatal(err)
+	}
+	go func() {
+		_ = r.owner.Wait()
+		close(r.ended)
+	}()
+	r.Cleanup(func() { _ = r.owner.Process.Kill() })
+	if r.start.detached {
+		<-r.ended
+	}
+}
+
+// dockerFlags give a user a container of its own on the test engine.
+func dockerFlags(t *testing.T, u *testenv.User) []string {
+	host, name := os.Getenv("PROCTOR_TEST_DOCKER_HOST"), fmt.Sprintf("proctor-test-%x", rand.Uint64())
+	u.Env = append(u.Env, "DOCKER_HOST="+host)
+	t.Cleanup(func() {
+		_ = exec.Command("docker", "-H", host, "rm", "-f", name).Run()
+		_ = exec.Command("docker", "-H", host, "volume", "rm", "-f", name).Run()
+	})
+	return []string{"--mode=docker", "--image=" + os.Getenv("PROCTOR_TEST_IMAGE"), "--container=" + name, "--volume=" + name}
+}
+
+func (r *trial) proctor(args ...string) []byte {
+	r.Helper()
+	output, err := r.user.Command(r, args...).CombinedOutput()
+	if err != nil {
+		r.Fatalf("proctor %v: %v: %s", args, err, output)
+	}
+	return output
+}
+
+type listedJob struct {
+	testenv.Reply
+	FinishedAt string
+}
+
+func (r *trial) row() listedJob {
+	var rows []listedJob
+	if err := json.Unmarshal(r.proctor("ps", "-a", "--json"), &rows); err != nil || len(rows) == 0 {
+		return listedJob{}
+	}
+	return rows[0]
+}
+
+func (r *trial) signalOwner(sig syscall.Signal) {
+	_ = r.owner.Process.Signal(sig) // a detached run has exited already
+	if sig != syscall.SIGSTOP {
+		<-r.ended
+	}
+}
+
+func (r *trial) dismissOwner() {
+	if r.client != nil {
+		r.client.Close()
+	}
+	<-r.ended
+}
+
+func (r *trial) endOwner(sig syscall.Signal) string {
+	r.signalOwner(sig)
+	if r.start.detached && len(r.sleepers.Pids()) == 0 {
+		r.Error("a detached job ended with its starter")
+	}
+	r.killIfDetached()
+	if r.start.detached || sig == syscall.SIGTERM && !r.start.serve {
+		return "kill"
+	}
+	return "owner"
+}
+
+func (r *trial) killIfDetached() {
+	if r.start.detached {
+		r.proctor("kill", "--grace=50ms", "job")
+	}
+}
+
+// killKeeper kills the keepers of this trial's user, the idle ones too.
+func (r *trial) killKeeper() {
+	for _, p := range keepersOf(r.user) {
+		_ = syscall.Kill(p.Pid, syscall.SIGKILL)
+	}
+}
+
+// marked lists what is left of the job: each of its processes has the sleepers' mark in its command line.
+func (r *trial) marked() []testenv.Process {
+	return slices.DeleteFunc(testenv.Processes(), func(p testenv.Process) bool {
+		return !strings.Contains(p.Command, r.sleepers.Command()) || p.Pid == r.owner.Process.Pid
+	})
+}
+
+// processesOf lists the processes that have the user's state folder in their environment.
+func processesOf(u *testenv.User) []testenv.Process {
+	return slices.DeleteFunc(testenv.Processes(), func(p testenv.Process) bool {
+		env, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", p.Pid))
+		return !bytes.Contains(env, []byte("PROCTOR_HOME="+u.State+"\x00"))
+	})
+}
+
+func keepersOf(u *testenv.User) []testenv.Process {
+	return slices.DeleteFunc(processesOf(u), func(p testenv.Process) bool { return !strings.HasPrefix(p.Command, "proctor __proctor-keeper") })
+}
