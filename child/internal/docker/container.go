@@ -37,8 +37,7 @@ func (b box) name() string { return strings.TrimPrefix(b.Name, "/") }
 
 // madeByProctor wants more than the label, which docker commit passes on to other people's containers.
 func (b box) madeByProctor() bool {
-	_, hasTmpfs := b.HostConfig.Tmpfs["/var/tmp"]
-	return b.ID != "" && b.Config.Labels[madeLabel] == b.name() && hasTmpfs
+	return b.ID != "" && b.Config.Labels[madeLabel] == b.name() && b.HostConfig.Tmpfs["/var/tmp"] != ""
 }
 
 func (s Settings) withLimits() Settings {
