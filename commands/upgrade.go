@@ -114,7 +114,7 @@ func supervise(ctx context.Context, manager *child.Manager, c upgrade.Command) e
 		return cmp.Or(job.Stop(regardless, child.StopOptions{}), err)
 	}
 	if info.ExitCode != 0 {
-		return fmt.Errorf("%s exited with status %d", filepath.Base(c.Args[0]), statusOf(info))
+		return fmt.Errorf("%s exited with status %d", filepath.Base(c.Args[0]), int(statusOf(info)))
 	}
 	return nil
 }

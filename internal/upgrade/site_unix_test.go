@@ -9,7 +9,11 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	"github.com/proctor/proctor/internal/testenv"
 )
+
+func needProgram(t *testing.T, name string) { testenv.Program(t, name) }
 
 func TestLinkAndModeAreKept(t *testing.T) {
 	u := installed(t, "v1.0.0")

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/proctor/proctor/internal/testenv"
 	"github.com/proctor/proctor/internal/version"
 )
 
@@ -25,7 +24,7 @@ func String() string { return version + " " + source }`,
 }
 
 func offline(t *testing.T) {
-	testenv.Program(t, "go")
+	needProgram(t, "go")
 	t.Setenv("GOPROXY", "off")
 	t.Setenv("GOSUMDB", "off")
 	t.Setenv("GOTOOLCHAIN", "local")
@@ -33,7 +32,7 @@ func offline(t *testing.T) {
 
 func TestBuildFromGit(t *testing.T) {
 	offline(t)
-	testenv.Program(t, "git")
+	needProgram(t, "git")
 	dir := filepath.Join(t.TempDir(), "a repository")
 	for name, text := range tinyProctor() {
 		write(t, filepath.Join(dir, name), []byte(text))
@@ -113,8 +112,8 @@ func TestBuildNeedsGo(t *testing.T) {
 }
 
 func TestGoMethodClonesTheStampedRepository(t *testing.T) {
-	testenv.Program(t, "go")
-	testenv.Program(t, "git")
+	needProgram(t, "go")
+	needProgram(t, "git")
 	u := installed(t, "v1.0.0")
 	u.DefaultSource = "https://github.com/o/r"
 	var ran string

@@ -24,6 +24,7 @@ func TestMain(m *testing.M) {
 		path, _ := os.Executable()
 		self, _ := os.ReadFile(path)
 		fmt.Println(string(self[bytes.LastIndexByte(self, 0)+1:]))
+		_, _ = io.Copy(io.Discard, os.Stdin) // A test keeps it running with a pipe.
 		return
 	}
 	os.Exit(m.Run())
