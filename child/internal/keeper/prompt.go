@@ -16,6 +16,9 @@ const (
 	settleUnlikely = 1500 * time.Millisecond
 )
 
+// idleCPU is the CPU time that does not count as work: a runtime's timers tick while it waits at a prompt.
+const idleCPU = 50 * time.Millisecond
+
 // waiting says whether the job wants input, and of which kind.
 func (j *job) waiting() string {
 	if j.typist == nil {
@@ -48,6 +51,11 @@ func (j *job) looksBlocked() (blocked bool, seq uint64) {
 		}
 	}
 
+	last := j.typist.lastTurn()
+	// An editor that still has the keyboard, but has not prompted again, is at work on the line: Node's await.
+	polls := reading == backend.Polling || reading == backend.PollingTimed
+	owesPrompt := polls && last.editor && !j.tree.Mode().Lines
+
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	quiet := min(time.Since(j.lastOutput), time.Since(j.lastInput))
@@ -57,10 +65,13 @@ func (j *job) looksBlocked() (blocked bool, seq uint64) {
 	case reading == backend.Blocked:
 		blocked = true
 	case reading == backend.Unknown:
-		if cpu != j.cpu {
+		if (cpu - j.cpu).Abs() > idleCPU {
 			j.cpu, j.cpuChanged = cpu, time.Now()
 		}
 		blocked = prompt && answered && min(quiet, time.Since(j.cpuChanged)) >= settleUnsure
+	case owesPrompt && !prompt:
+	case last.escape && reading == backend.PollingTimed:
+		blocked = quiet >= settleUnsure // it waits to see whether that was the start of another key
 	case prompt && answered:
 		blocked = quiet >= settlePrompt
 	case prompt || reading == backend.Polling:
