@@ -16,10 +16,17 @@ var built struct {
 	err          error
 }
 
-// Binary builds proctor once for the test process, and returns its path. TestMain must call Main.
+// Binary builds proctor once for the test process, and returns its path, unless
+// PROCTOR_TEST_BINARY names one. TestMain must call Main.
 func Binary(t testing.TB) string {
 	t.Helper()
+	if path := os.Getenv("PROCTOR_TEST_BINARY"); path != "" {
+		return path // built outside, since the Go tool is out of reach under Wine
+	}
 	built.once.Do(func() {
+		if built.path = os.Getenv("PROCTOR_TEST_BINARY"); built.path != "" {
+			return
+		}
 		if built.folder, built.err = os.MkdirTemp("", "proctor-build-"); built.err != nil {
 			return
 		}

@@ -175,3 +175,13 @@ func TestServeWithAStrippedEnvironment(t *testing.T) {
 		t.Errorf("got %+v", r)
 	}
 }
+
+func TestCompletionAndUpgradeStart(t *testing.T) {
+	u := newUser(t)
+	if script := u.do("completion", "powershell"); !strings.Contains(script, "Register-ArgumentCompleter") {
+		t.Errorf("got %q", script)
+	}
+	if r := u.try("upgrade", "--check", "--from", t.TempDir()); r.code != 1 || !strings.Contains(r.stderr, "cannot") {
+		t.Errorf("a folder without releases: %+v", r)
+	}
+}

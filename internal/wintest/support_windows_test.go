@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"sync"
 	"syscall"
@@ -20,8 +19,6 @@ import (
 	"github.com/proctor/proctor/internal/testenv"
 	"github.com/proctor/proctor/winjob"
 )
-
-var binary = os.Getenv("PROCTOR_TEST_BINARY")
 
 func TestMain(m *testing.M) {
 	testenv.PlayRole()
@@ -35,15 +32,7 @@ func TestMain(m *testing.M) {
 	}
 	// The runner may also have switched Ctrl-C off, which children inherit.
 	_, _, _ = windows.NewLazySystemDLL("kernel32.dll").NewProc("SetConsoleCtrlHandler").Call(0, 0)
-	if binary == "" {
-		folder, _ := os.MkdirTemp("", "proctor")
-		defer os.RemoveAll(folder)
-		binary = filepath.Join(folder, "proctor.exe")
-		if output, err := exec.Command("go", "build", "-o", binary, "../..").CombinedOutput(); err != nil {
-			panic(fmt.Sprintf("cannot build proctor: %v\n%s", err, output))
-		}
-	}
-	m.Run()
+	os.Exit(testenv.Main(m))
 }
 
 // user is somebody with a state folder of their own.
@@ -66,6 +55,7 @@ func newUser(t *testing.T) *user {
 }
 
 func (u *user) command(args ...string) *exec.Cmd {
+	binary := testenv.Binary(u.T)
 	ctx, cancel := context.WithTimeout(context.Background(), 2*testenv.Patience)
 	u.Cleanup(cancel)
 	command := exec.CommandContext(ctx, binary, args...)

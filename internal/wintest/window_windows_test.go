@@ -66,7 +66,7 @@ func openWindow(u *user, args []string) window {
 
 // inWindow runs proctor on a window's console, which Wine does not make the standard handles by itself.
 func inWindow(u *user, args ...string) window {
-	return openWindow(u, testenv.Role("console", append([]string{"exec", binary}, args...)...))
+	return openWindow(u, testenv.Role("console", append([]string{"exec", testenv.Binary(u.T)}, args...)...))
 }
 
 func (w window) await(t *testing.T, text string) {

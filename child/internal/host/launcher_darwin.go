@@ -5,6 +5,8 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -31,21 +33,31 @@ func (l *Launcher) Start(_ context.Context, cmd backend.Command, sink backend.Si
 	if err != nil {
 		return nil, err
 	}
-	tree.start(watchKernel(tree.identity.Mark, tree.nudge), l.childEnded)
+	table := watchKernel(tree.identity.Mark, tree.nudge)
+	// With its start time the command's pid is proof too, for where its environment is hidden.
+	if command, ok := table.find(tree.identity.Pid); ok {
+		tree.identity.Mark += "@" + strconv.FormatInt(command.started, 10)
+	}
+	tree.start(table, l.childEnded)
 	return tree, nil
 }
 
 // Close implements backend.Launcher.
 func (l *Launcher) Close() { signal.Stop(l.childEnded) }
 
-// survivors finds the marked processes, with their descendants and sessions.
+// survivors finds the command and the marked processes, with their descendants and sessions.
 func survivors(id backend.Identity) (*kernelTable, []sighting) {
-	table := &kernelTable{mark: id.Mark}
-	if id.Mark == "" {
+	mark, start, _ := strings.Cut(id.Mark, "@")
+	table := &kernelTable{mark: mark}
+	if mark == "" {
 		return table, nil
 	}
+	var family lineage
+	if started, err := strconv.ParseInt(start, 10, 64); err == nil {
+		family.known = map[int]int64{id.Pid: started}
+	}
 	all, _ := table.scan()
-	found := new(lineage).update(all, table.marked)
+	found := family.update(all, table.marked)
 	return table, slices.DeleteFunc(found, func(p sighting) bool { return p.pid == os.Getpid() })
 }
 

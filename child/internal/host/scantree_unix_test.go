@@ -5,6 +5,7 @@ package host
 import (
 	"os"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -99,7 +100,7 @@ func TestScannedExit(t *testing.T) {
 }
 
 func TestScannedKillReachesOrphans(t *testing.T) {
-	testenv.Program(t, "perl")
+	perl := testenv.Program(t, "perl")
 	const announce = `$|=1; print "pid=$$\n"; sleep 300'`
 	for name, line := range map[string]string{
 		"background":        `perl -e '` + announce + ` &`,
@@ -107,6 +108,9 @@ func TestScannedKillReachesOrphans(t *testing.T) {
 		"daemon":            `perl -MPOSIX -e 'fork and exit; setsid; fork and exit; ` + announce,
 	} {
 		t.Run(name, func(t *testing.T) {
+			if name == "daemon" && runtime.GOOS == "darwin" && perl == "/usr/bin/perl" {
+				t.Skip("macOS hides the environment of its own perl, so this daemon can escape")
+			}
 			j := scanned(t, line, backend.NoInput)
 			orphan := j.pid()
 			if j.next(); j.empty || !slices.ContainsFunc(j.Processes(), func(p backend.Process) bool { return p.Pid == orphan }) {

@@ -37,11 +37,12 @@ type streams struct {
 func openStreams(cmd backend.Command) (*streams, error) {
 	s := &streams{}
 	var err error
-	if cmd.Input != backend.Terminal {
+	switch {
+	case cmd.Input != backend.Terminal:
 		err = s.openPipes(cmd.Input)
-	} else if createPseudoConsole.Find() != nil {
+	case createPseudoConsole.Find() != nil:
 		return nil, fault.New(fault.SpawnFailed, "cannot open a terminal: this Windows has no pseudoconsoles (they need Windows 10 1809; run the job without one)")
-	} else {
+	default:
 		err = s.openConsole(cmd.Cols, cmd.Rows)
 	}
 	if err != nil {

@@ -1,3 +1,5 @@
+//go:build unix
+
 package host
 
 import (
@@ -8,7 +10,7 @@ import (
 	"strings"
 )
 
-// This file reads what macOS says about a process. It is portable so that it is tested everywhere.
+// This file reads what macOS says about a process. It builds on Linux too, to be tested there.
 
 func newMark() string { return strconv.FormatUint(1<<63|rand.Uint64(), 16) }
 
