@@ -1,9 +1,12 @@
 package docker
 
 import (
+	"archive/tar"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -12,7 +15,6 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/proctor/proctor/internal/fault"
-	"github.com/proctor/proctor/internal/logfile"
 )
 
 // A user of the container, on whichever machine, is an agent with a user's
@@ -203,12 +205,16 @@ func (t tenant) giveHome(ctx context.Context, l lease) {
 	if owner.number("Uid:") == 0 {
 		return
 	}
-	text := fmt.Sprintf("chown %d:%d %s", owner.number("Uid:"), owner.number("Gid:"), DefaultWorkdir)
-	if x, err := t.engine.run(ctx, l.box.ID, script{text: text, user: "0"}); err == nil {
-		defer x.Close()
-		defer context.AfterFunc(ctx, x.Close)()
-		x.copyTo(func(logfile.Stream, []byte) {})
-	}
+	// Unpacking sets the owner. An exec as root may lack the capability, under no-new-privileges.
+	var packed bytes.Buffer
+	archive := tar.NewWriter(&packed)
+	_ = archive.WriteHeader(&tar.Header{
+		Typeflag: tar.TypeDir, Name: path.Base(DefaultWorkdir) + "/", Mode: 0o755, ModTime: time.Now(),
+		Uid: int(owner.number("Uid:")), Gid: int(owner.number("Gid:")),
+	})
+	_ = archive.Close()
+	// Should it fail, the job's own errors say so.
+	_, _ = t.engine.CopyToContainer(ctx, l.box.ID, client.CopyToContainerOptions{DestinationPath: path.Dir(DefaultWorkdir), Content: &packed})
 }
 
 // takeName renames the agent, and returns the names of all agents.

@@ -1,0 +1,94 @@
+package docker
+
+import (
+	"errors"
+	"math"
+	"net"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/proctor/proctor/child/internal/backend"
+	"github.com/proctor/proctor/internal/fault"
+)
+
+func TestAddresses(t *testing.T) {
+	for given, want := range map[string]string{
+		"tcp://127.0.0.1": "tcp://127.0.0.1:2375", "127.0.0.1:9": "tcp://127.0.0.1:9", "tcp://:9": "tcp://localhost:9", "tcp://[::1]/a": "tcp://[::1]:2375/a",
+		"ssh://me@localhost:22": "ssh://me@localhost:22",
+	} {
+		if got, err := (endpoint{Host: given}).normal(); err != nil || got.Host != want {
+			t.Errorf("%s: got %s, %v", given, got.Host, err)
+		}
+	}
+	for _, given := range []string{
+		"unix://", "secret://x", "tcp://me:secret@localhost", "ssh://me:secret@localhost", "ssh://-secret", "ssh://-secret@localhost",
+		"ssh://a;secret@localhost", "ssh://localhost?secret", "tcp://localhost:secret",
+	} {
+		if _, err := (endpoint{Host: given}).normal(); !errors.Is(err, fault.DockerUnavailable) || strings.Contains(err.Error(), "secret") {
+			t.Errorf("%s: got %v", given, err)
+		}
+	}
+}
+
+func TestSSHPartsStayData(t *testing.T) {
+	args, _ := sshArguments("ssh://me@[::1]:2222/it's%20here")
+	want := []string{"-l", "me", "-p", "2222", "--", "::1", `docker --host 'unix:///it'\''s here' system dial-stdio`}
+	if len(args) < len(want) || !slices.Equal(args[len(args)-len(want):], want) {
+		t.Errorf("got %q", args)
+	}
+}
+
+func TestTheFirstSocketThatExistsIsChosen(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows has one named pipe")
+	}
+	t.Chdir(t.TempDir())
+	listener, err := net.Listen("unix", "rootless")
+	if err := errors.Join(err, os.WriteFile("file", nil, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	if got := firstPresent([]string{"missing", "file", "rootless"}); got != "unix://rootless" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestADamagedCLIConfigIsNotGuessedAround(t *testing.T) {
+	folder := t.TempDir()
+	t.Setenv("DOCKER_CONFIG", folder)
+	t.Setenv("DOCKER_HOST", "")
+	t.Setenv("DOCKER_CONTEXT", "")
+	if err := os.WriteFile(filepath.Join(folder, "config.json"), []byte(`{"currentContext": "far"`), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if got, err := findEndpoint(); !errors.Is(err, fault.DockerUnavailable) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func TestBadSettingsAreRefused(t *testing.T) {
+	for _, s := range []Settings{
+		{Image: "Secret image"}, {Container: "../secret"}, {Volume: "/secret"}, {Volume: "secret:/x"}, {Workdir: "secret"},
+		{Memory: 1024}, {CPUs: -1}, {CPUs: math.NaN()}, {Pids: -1},
+	} {
+		if _, err := NewSite(s); !errors.Is(err, fault.Invalid) || strings.Contains(strings.ToLower(err.Error()), "secret") {
+			t.Errorf("%+v: got %v", s, err)
+		}
+	}
+}
+
+func TestADamagedMarkNamesNobody(t *testing.T) {
+	good := job{Mark: newMark(), Wrapper: birth{Pid: 7, Start: 1}}
+	for _, j := range []job{{Mark: 1024, Wrapper: good.Wrapper}, {Mark: math.MaxUint64, Wrapper: good.Wrapper}, {Mark: good.Mark, Wrapper: birth{Pid: 1, Start: 1}}} {
+		if j.valid() || !good.valid() {
+			t.Errorf("%+v is valid, or %+v is not", j, good)
+		}
+	}
+	if n := SignalSurvivors(backend.Identity{Pid: 7, Mark: "{"}, backend.SIGKILL); n != 0 {
+		t.Errorf("got %d", n)
+	}
+}
