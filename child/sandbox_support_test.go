@@ -20,8 +20,6 @@ import (
 	"github.com/proctor/proctor/internal/testenv"
 )
 
-func init() { child.Init() }
-
 // The values of PROCTOR_SANDBOX_BACKEND. On macOS there is no choice.
 const (
 	underBubblewrap = "bubblewrap"
