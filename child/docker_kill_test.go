@@ -55,7 +55,7 @@ func TestDockerReportsTrueExits(t *testing.T) {
 			{"exec sleep 600", child.Force, child.Force, 137},
 			{"exec sleep 600", "SIGHUP", "SIGHUP", 129},
 			{"trap 'exit 9' TERM; sleep 600 & wait", child.Graceful, "", 9},
-			{"trap 'exit 8' TERM; sleep 600 & kill -STOP 0; wait", child.Graceful, "", 8},
+			{"trap 'exit 8' TERM; kill -STOP 0; sleep 600", child.Graceful, "", 8},
 		} {
 			job := d.start(child.Spec{Line: c.line})
 			if strings.Contains(c.line, "STOP") {
@@ -73,7 +73,7 @@ func TestDockerReportsTrueExits(t *testing.T) {
 				d.Errorf("%s: %+v, %q", line, info, output)
 			}
 		}
-		if info, _ := d.finish(d.start(child.Spec{Line: dockerTree[:strings.Index(dockerTree, "(trap")] + "wait", Deadline: 200 * time.Millisecond})); info.EndedBy != child.EndedByDeadline || d.count("sleep 601") != 0 {
+		if info, _ := d.finish(d.start(child.Spec{Line: "(setsid env -i sleep 601 &); sleep 601", Deadline: 200 * time.Millisecond})); info.EndedBy != child.EndedByDeadline || d.count("sleep 601") != 0 {
 			d.Errorf("%+v", info)
 		}
 	})
@@ -83,12 +83,13 @@ func TestDockerKillsWhatIsHardToKill(t *testing.T) {
 	underEachShell(t, func(d *docked) {
 		d.use(child.Config{Warm: true, Docker: child.Docker{Pids: 100}})
 		for name, spec := range map[string]child.Spec{
-			"at the pid limit":   {Line: `echo ready; while :; do (while :; do setsid sleep 601 & done) 2>/dev/null; done & while :; do :; done`},
-			"hopping":            {Line: `hop() { hop & exit; }; (hop); echo ready; exec sleep 601`},
-			"without the mark":   {Line: `(ulimit -x unlimited || ulimit -w unlimited) 2>/dev/null; sh -c 'ulimit -x unlimited || ulimit -w unlimited; setsid sleep 601 & echo ready; wait'`},
-			"with an odd name":   {Line: `(setsid sh -c 'printf "a) Z 0 1 1\n" >/proc/$$/comm; echo ready; while :; do sleep 601; done' &)`},
-			"behind Ctrl-S":      {Line: `echo ready; read x; /bin/yes`, Terminal: true},
-			"with the agent hit": {Line: `for p in /proc/[0-9]*; do [ "$(cat $p/comm 2>/dev/null)" != proctor-u ] || kill -9 ${p#/proc/}; done; (setsid sleep 601 &); echo ready; exec sleep 601`},
+			"at the pid limit":       {Line: `echo ready; while :; do (while :; do setsid sleep 601 & done) 2>/dev/null; done & while :; do :; done`},
+			"hopping":                {Line: `hop() { hop & exit; }; (hop); echo ready; exec sleep 601`},
+			"without the mark":       {Line: `(ulimit -x unlimited || ulimit -w unlimited) 2>/dev/null; sh -c 'ulimit -x unlimited || ulimit -w unlimited; setsid sleep 601 & echo ready; wait'`},
+			"with an odd name":       {Line: `(setsid sh -c 'printf "a) Z 0 1 1\n" >/proc/$$/comm; echo ready; while :; do sleep 601; done' &)`},
+			"behind Ctrl-S":          {Line: `echo ready; read x; /bin/yes`, Terminal: true},
+			"with the agent stopped": {Line: `kill -STOP $(tr '\0' '\n' </proc/$PPID/environ | sed -n 's/^PROCTOR_AGENT=//p'); echo ready; exec sleep 601`},
+			"with the agent hit":     {Line: `for p in /proc/[0-9]*; do [ "$(cat $p/comm 2>/dev/null)" != proctor-u ] || kill -9 ${p#/proc/}; done; (setsid sleep 601 &); echo ready; exec sleep 601`},
 		} {
 			job := d.start(spec)
 			d.awaitText(job, "ready")

@@ -24,7 +24,7 @@ func newSite(c Config) (backend.Site, error) {
 	case c.Mode == ModeDocker:
 		return docker.NewSite(docker.Settings{
 			Image: d.Image, Container: d.Container, Volume: d.Volume, UseExisting: d.UseExisting,
-			Memory: d.Memory, CPUs: d.CPUs, Pids: d.Pids, Workdir: c.Workdir, NoNetwork: s.NoNetwork, State: c.Home,
+			Memory: d.Memory, CPUs: d.CPUs, Pids: d.Pids, Workdir: c.Workdir, NoNetwork: s.NoNetwork,
 		})
 	case s.Use == SandboxOff:
 		return plainSite{}, nil

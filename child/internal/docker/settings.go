@@ -42,7 +42,6 @@ type Settings struct {
 	CPUs                     float64
 	Pids                     int64
 	NoNetwork                bool
-	State                    string // proctor's state folder on the host
 }
 
 func (s Settings) withNames() Settings {

@@ -33,6 +33,8 @@ type tree struct {
 	wake    chan struct{}
 	life    context.Context // ends when the tree is empty or closed
 	end     context.CancelFunc
+	spared  context.Context // ends with life, or at Kill
+	condemn context.CancelFunc
 	watched chan struct{}
 
 	terminating, killing atomic.Bool
@@ -48,6 +50,7 @@ func watchTree(link *link, streams *streams, facts facts) *tree {
 		events: make(chan backend.Event, 2), wake: make(chan struct{}, 1), watched: make(chan struct{}),
 	}
 	t.life, t.end = context.WithCancel(context.Background())
+	t.spared, t.condemn = context.WithCancel(t.life)
 	t.settled.Store(-1)
 	go (&watcher{tree: t, asked: map[birth]bool{}}).run()
 	return t
@@ -77,6 +80,7 @@ func (t *tree) Terminate() {
 func (t *tree) Kill() {
 	t.record(backend.SIGKILL)
 	t.killing.Store(true)
+	t.condemn()
 	t.nudge()
 }
 

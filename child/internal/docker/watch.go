@@ -111,20 +111,13 @@ func (w *watcher) step(waited time.Duration) (empty, busy bool) {
 
 // round signals whoever is due, and reports whether any process is left.
 func (w *watcher) round() (left bool, err error) {
-	ctx, cancel := context.WithTimeout(w.life, lookTimeout)
+	if w.killing.Load() {
+		return w.sweep()
+	}
+	// A crowded container takes seconds to list.
+	ctx, cancel := context.WithTimeout(w.spared, askTimeout)
 	defer cancel()
 	agent := w.link.current()
-	if w.killing.Load() {
-		swept, err := agent.ask(ctx, "sweep")
-		left = err != nil || swept.first("killed") != ""
-		if w.rescueAt.IsZero() && err == nil {
-			w.rescueAt = time.Now().Add(time.Second)
-		} else if left && time.Now().After(w.rescueAt) {
-			w.link.rescue(w.life)
-			w.rescueAt = time.Now().Add(lookTimeout)
-		}
-		return left, err
-	}
 	if w.witness.Pid != 0 && !w.terminating.Load() {
 		if alive, err := agent.ask(ctx, "alive %s", w.witness); err != nil || alive != "" {
 			return true, err
@@ -143,6 +136,21 @@ func (w *watcher) round() (left bool, err error) {
 		w.terminate(ctx, agent, members)
 	}
 	return true, nil
+}
+
+// sweep kills everyone. It calls for rescue when the agent is silent, or some outlast it for a second.
+func (w *watcher) sweep() (left bool, err error) {
+	ctx, cancel := context.WithTimeout(w.life, 2*time.Second)
+	defer cancel()
+	swept, err := w.link.current().ask(ctx, "sweep")
+	left = err != nil || swept.first("killed") != ""
+	if w.rescueAt.IsZero() && err == nil {
+		w.rescueAt = time.Now().Add(time.Second)
+	} else if left && time.Now().After(w.rescueAt) {
+		w.link.rescue(w.life)
+		w.rescueAt = time.Now().Add(lookTimeout)
+	}
+	return left, err
 }
 
 // terminate asks everyone at first, and later those that were forked meanwhile. A
