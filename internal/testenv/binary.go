@@ -20,9 +20,6 @@ var built struct {
 // PROCTOR_TEST_BINARY names one. TestMain must call Main.
 func Binary(t testing.TB) string {
 	t.Helper()
-	if path := os.Getenv("PROCTOR_TEST_BINARY"); path != "" {
-		return path // built outside, since the Go tool is out of reach under Wine
-	}
 	built.once.Do(func() {
 		if built.path = os.Getenv("PROCTOR_TEST_BINARY"); built.path != "" {
 			return
