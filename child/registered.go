@@ -31,7 +31,8 @@ type Registered struct {
 	process  *os.Process
 	name     string
 	released chan struct{}
-	once     sync.Once
+	// mu puts a signal's event before that of the release which it causes.
+	mu sync.Mutex
 }
 
 // Register adds a process to what the watchdog, StopAll and Close look after.
@@ -63,16 +64,34 @@ func (m *Manager) Register(r Registration) (*Registered, error) {
 
 // Release says that the process has been waited for, or is no longer to be looked after.
 func (p *Registered) Release() {
-	p.once.Do(func() {
-		p.manager.mu.Lock()
-		delete(p.manager.registered, p)
-		p.manager.mu.Unlock()
-		p.publish(Event{Kind: EventStopped})
-		close(p.released)
-	})
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.release()
+}
+
+func (p *Registered) release() {
+	if p.isReleased() {
+		return
+	}
+	// The event first, or a Close that no longer finds the process could end the events before it.
+	p.publish(Event{Kind: EventStopped})
+	p.manager.mu.Lock()
+	delete(p.manager.registered, p)
+	p.manager.mu.Unlock()
+	close(p.released)
+}
+
+func (p *Registered) isReleased() bool {
+	select {
+	case <-p.released:
+		return true
+	default:
+		return false
+	}
 }
 
 // Stop signals the process, kills it after the grace, and returns once it is released.
+// If ctx ends first, so does the stop. On Windows it is killed at once.
 func (p *Registered) Stop(ctx context.Context, options StopOptions) error {
 	request, err := options.request(p.manager.config.Grace)
 	if err != nil {
@@ -88,15 +107,16 @@ func (p *Registered) Stop(ctx context.Context, options StopOptions) error {
 }
 
 func (p *Registered) signal(sig backend.Signal) error {
-	select {
-	case <-p.released:
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.isReleased() {
 		return os.ErrProcessDone
-	default:
 	}
-	p.publish(Event{Kind: EventSignal, Signal: Signal(sig)})
 	err := p.process.Signal(syscall.Signal(backend.Native().Number(sig)))
-	if errors.Is(err, os.ErrProcessDone) {
-		p.Release()
+	if err == nil {
+		p.publish(Event{Kind: EventSignal, Signal: Signal(sig)})
+	} else if errors.Is(err, os.ErrProcessDone) {
+		p.release()
 	}
 	return err
 }
@@ -107,12 +127,7 @@ func (p *Registered) gone(ctx context.Context, patience time.Duration) bool {
 	case <-time.After(patience):
 	case <-ctx.Done():
 	}
-	select {
-	case <-p.released:
-		return true
-	default:
-		return false
-	}
+	return p.isReleased()
 }
 
 func (p *Registered) watch(settings watchdog.Settings, activity func() time.Time) {

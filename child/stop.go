@@ -15,8 +15,7 @@ import (
 	"github.com/proctor/proctor/internal/fault"
 )
 
-// killPatience is how long processes may take to go after SIGKILL, before they count as survivors.
-const killPatience = 4 * time.Second
+const killPatience = wire.KillPatience
 
 // Signal is a signal's name, such as "SIGHUP".
 type Signal string
@@ -69,7 +68,7 @@ func (j *Job) stop(ctx context.Context, options StopOptions, cause string) error
 	}
 	request.By = cause
 	j.stopOnce.Do(func() { close(j.stopped) })
-	limit, cancel := context.WithTimeout(ctx, request.Grace+killPatience)
+	limit, cancel := context.WithTimeout(ctx, request.Grace+killPatience+keeperLag)
 	defer cancel()
 
 	_, err = j.ask(limit, &wire.Request{Op: wire.OpStop, Stop: &request}, nil)
@@ -85,6 +84,8 @@ func (j *Job) stop(ctx context.Context, options StopOptions, cause string) error
 			changed = nil
 		} else if l == nil {
 			return j.stopSurvivors(ctx, request)
+		} else if state.Stuck {
+			return j.errSurvivors(ctx)
 		}
 		select {
 		case <-j.done:
@@ -153,7 +154,9 @@ func (j *Job) applyPolicy() {
 	defer cancel()
 	go func() {
 		if j.manager.config.StopPolicy(ctx, j) != nil {
-			_, _ = j.ask(ctx, &wire.Request{Op: wire.OpStop, Stop: &wire.Stop{Signal: backend.SIGTERM, Grace: j.manager.config.Grace, Plain: true}}, nil)
+			// A keeper goes by the earliest SIGKILL that it is asked for, so this grace leaves the stop's own in force.
+			const endless = 100 * 365 * 24 * time.Hour
+			_, _ = j.ask(ctx, &wire.Request{Op: wire.OpStop, Stop: &wire.Stop{Signal: backend.SIGTERM, Grace: endless, Plain: true}}, nil)
 		}
 	}()
 	for {
