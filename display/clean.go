@@ -178,6 +178,10 @@ func (c *Cleaner) cleanNarrow(data []byte, mode ending) int {
 	}
 	var used int
 	c.decoded, used = c.encoding.decode(c.decoded, segment, newline >= 0 || mode == finished && len(segment) == len(data))
+	if c.newlines == 0 && !c.midLine {
+		// Windows tools start UTF-8 with a byte order mark, which is no part of the text.
+		c.decoded = bytes.TrimPrefix(c.decoded, []byte("\ufeff"))
+	}
 	c.draw(false)
 	c.advance(segment[:used], newline >= 0)
 	return used

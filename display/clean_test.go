@@ -67,6 +67,7 @@ func TestCleanText(t *testing.T) {
 		{"hello!\n\x00rest\n", "hello!\n" + `\x00rest` + "\n"},
 		{"./a\x00./b\x00./c\x00./d\x00", `./a\x00./b\x00./c\x00./d\x00`},
 		{"1\x012\x013\x014\x015\x016\x017\x018\x019\n", `1\x012\x013\x014\x015\x016\x017\x018\x019` + "\n"},
+		{"\ufeffhi\ufeff\n\ufeff", `hi\ufeff` + "\n" + `\ufeff`},
 		{inLE("\ufeffhi\r\nthere"), "hi\nthere"},
 		{inLE("hi\r\n\r\nthere\r\n"), "hi\n\nthere\n"},
 		{inLE("hi"), "hi"},
