@@ -97,7 +97,10 @@ func describe(value json.RawMessage) string {
 	case '-':
 		return "a negative number"
 	}
-	return "a number that is not one"
+	if number, err := parse.Number(string(value)); err == nil && number != math.Trunc(number) {
+		return "a fraction"
+	}
+	return "a number"
 }
 
 // scalar returns the text of a string, number or boolean.
@@ -164,7 +167,7 @@ func (a *arguments) count(name string) int {
 func (a *arguments) port(name string) int {
 	port := a.count(name)
 	if port > math.MaxUint16 {
-		a.refuse(name, "a port from 1 to 65535", a.values[name])
+		a.fail("%s wants a port from 1 to 65535; got a larger number", name)
 	}
 	return port
 }

@@ -2,6 +2,9 @@ package mcpserver
 
 import (
 	"sync"
+	"weak"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/proctor/proctor/child"
 )
@@ -16,9 +19,26 @@ type cursors struct {
 	fresh, stale map[reader]child.Cursor
 }
 
-type reader struct{ client, job string }
+type reader struct {
+	client client
+	job    string
+}
 
-func (c *cursors) get(client string, job *child.Job) child.Cursor {
+// client tells one client of a server from another.
+type client struct {
+	id         string
+	connection weak.Pointer[mcp.ServerSession]
+}
+
+func clientOf(request *mcp.CallToolRequest) client {
+	// Stateless HTTP makes a session for each request, so its clients count as one.
+	if request.Extra != nil && request.Extra.Header != nil {
+		return client{id: request.Session.ID()}
+	}
+	return client{connection: weak.Make(request.Session)}
+}
+
+func (c *cursors) get(client client, job *child.Job) child.Cursor {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if cursor, ok := c.fresh[reader{client, job.ID()}]; ok {
@@ -27,7 +47,7 @@ func (c *cursors) get(client string, job *child.Job) child.Cursor {
 	return c.stale[reader{client, job.ID()}]
 }
 
-func (c *cursors) set(client string, job *child.Job, cursor child.Cursor) {
+func (c *cursors) set(client client, job *child.Job, cursor child.Cursor) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.fresh == nil || len(c.fresh) >= cursorsKept {

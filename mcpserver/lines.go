@@ -41,6 +41,7 @@ type lineConnection struct {
 }
 
 type pendingCall struct {
+	id        json.RawMessage // as it came, since the SDK rounds a number past 2^53
 	batch     *batch
 	cancelled bool
 }
@@ -139,7 +140,7 @@ func (c *lineConnection) admit(data []byte, group *batch) {
 		return
 	}
 	if request, ok := message.(*jsonrpc.Request); ok {
-		if refusal := c.track(request, group); refusal != "" {
+		if refusal := c.track(request, id, group); refusal != "" {
 			c.refuse(group, id, jsonrpc.CodeInvalidRequest, refusal)
 			return
 		}
@@ -148,7 +149,7 @@ func (c *lineConnection) admit(data []byte, group *batch) {
 }
 
 // track notes a call that is owed a reply, or the cancelling of one.
-func (c *lineConnection) track(request *jsonrpc.Request, group *batch) (refusal string) {
+func (c *lineConnection) track(request *jsonrpc.Request, id json.RawMessage, group *batch) (refusal string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
@@ -162,7 +163,7 @@ func (c *lineConnection) track(request *jsonrpc.Request, group *batch) (refusal 
 	case c.owed >= callsMax:
 		return "the limit of 2048 calls in flight is reached (read the replies first)"
 	default:
-		c.calls[request.ID], c.owed = &pendingCall{batch: group}, c.owed+1
+		c.calls[request.ID], c.owed = &pendingCall{id: id, batch: group}, c.owed+1
 		if group != nil {
 			group.waiting++
 		}
@@ -205,7 +206,8 @@ func (c *lineConnection) Write(_ context.Context, message jsonrpc.Message) error
 		return err
 	}
 	var call *pendingCall
-	if response, ok := message.(*jsonrpc.Response); ok {
+	response, isResponse := message.(*jsonrpc.Response)
+	if isResponse {
 		c.mu.Lock()
 		call = c.calls[response.ID]
 		delete(c.calls, response.ID)
@@ -217,7 +219,7 @@ func (c *lineConnection) Write(_ context.Context, message jsonrpc.Message) error
 	case call.cancelled:
 		return c.answer(call.batch, nil)
 	}
-	return c.answer(call.batch, data)
+	return c.answer(call.batch, withExactID(data, response.ID, call.id))
 }
 
 // answer settles one owed reply. It writes nothing for a nil one, and a batch's only with the last of them.

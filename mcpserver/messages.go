@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -52,6 +53,14 @@ func decodeID(raw json.RawMessage) (jsonrpc.ID, bool) {
 	}
 	id, err := jsonrpc.MakeID(value)
 	return id, err == nil
+}
+
+// withExactID puts back, in an encoded reply, a number that is too large to have come through a float64 whole.
+func withExactID(reply []byte, id jsonrpc.ID, exact json.RawMessage) []byte {
+	if number, ok := id.Raw().(int64); !ok || -1<<53 < number && number < 1<<53 {
+		return reply
+	}
+	return bytes.Replace(reply, fmt.Appendf(nil, `"id":%d`, id.Raw()), append([]byte(`"id":`), exact...), 1)
 }
 
 func cancelledID(params json.RawMessage) jsonrpc.ID {

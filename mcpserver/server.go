@@ -46,7 +46,7 @@ type service struct {
 type call struct {
 	*service
 	args     *arguments
-	client   string
+	client   client
 	began    time.Time
 	progress *progress
 }
@@ -59,7 +59,7 @@ func (s *service) handler(t tool) mcp.ToolHandler {
 				result = failure(fault.New(fault.Internal, "cannot complete %s: proctor has a bug (the jobs are unharmed; try again, and report it)", t.name))
 			}
 		}()
-		c := &call{service: s, args: parseArguments(t, request.Params.Arguments), client: request.Session.ID(), began: time.Now()}
+		c := &call{service: s, args: parseArguments(t, request.Params.Arguments), client: clientOf(request), began: time.Now()}
 		if c.args.err != nil {
 			return failure(c.args.err), nil
 		}
