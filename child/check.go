@@ -84,7 +84,7 @@ func (m *Manager) checkLost(ctx context.Context, fix bool) Check {
 			lost = append(lost, info.ID)
 		}
 	}
-	return m.mend(ctx, "lost jobs", "have lost their keeper, and still run", lost, fix, func(j *Job) error {
+	return m.mend(ctx, "lost jobs", "still run without their keeper", lost, fix, func(j *Job) error {
 		return j.Stop(ctx, StopOptions{})
 	})
 }

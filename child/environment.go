@@ -23,8 +23,8 @@ func ConfigFromEnv(getenv func(name string) string) (Config, error) {
 	config := Config{
 		Mode:     Mode(read(&v, "PROCESS_MODE", word("host", "docker"))),
 		Home:     getenv("PROCTOR_HOME"),
-		Workdir:  getenv("DEFAULT_WORKDIR"),
-		Shell:    getenv("PROCTOR_SHELL"),
+		Workdir:  v.text("DEFAULT_WORKDIR"),
+		Shell:    v.text("PROCTOR_SHELL"),
 		Encoding: v.text("PROCTOR_ENCODING"),
 		MaxLog:   read(&v, "PROCTOR_MAX_LOG", parse.Size),
 		MaxJobs:  int(read(&v, "PROCTOR_MAX_JOBS", count)),
@@ -35,7 +35,7 @@ func ConfigFromEnv(getenv func(name string) string) (Config, error) {
 			DenyWrite:    parse.List(getenv("SANDBOX_DENY_WRITE")),
 			AllowDomains: parse.List(getenv("SANDBOX_ALLOWED_DOMAINS")),
 			DenyDomains:  parse.List(getenv("SANDBOX_DENIED_DOMAINS")),
-			Root:         getenv("PROCTOR_FS_ROOT"),
+			Root:         v.text("PROCTOR_FS_ROOT"),
 			NoNetwork:    read(&v, "PROCTOR_NO_NETWORK", parse.Bool),
 		},
 		Docker: Docker{

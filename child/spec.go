@@ -97,7 +97,7 @@ func checkName(name string) error {
 	switch {
 	case name == "":
 		return nil
-	case looksLikeID(name):
+	case looksLikeID(name), isNumber(name):
 		problem = "it is a number or looks like an id"
 	case len(name) > nameMax:
 		problem = "it is longer than 128 bytes"
@@ -107,6 +107,10 @@ func checkName(name string) error {
 		return nil
 	}
 	return fault.New(fault.Invalid, "cannot use that name: %s (choose a word such as web)", problem)
+}
+
+func isNumber(text string) bool {
+	return strings.Trim(strings.Replace(text, ".", "", 1), "0123456789") == "" && text != "."
 }
 
 // looksLikeID is true for host-7, DOCKER-7 and 7.

@@ -177,7 +177,7 @@ func (s *sorter) add(flag cli.Flag, value string, hasValue bool) {
 			s.fail("--%s %v", name, err)
 		}
 		if value = strconv.FormatBool(on); name == "json" {
-			s.json = on
+			s.json = on || err != nil
 		}
 	case hasValue:
 	case len(s.rest) == 0:

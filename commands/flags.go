@@ -87,6 +87,14 @@ func (f *flags) pattern(name string) *regexp.Regexp {
 	return pattern
 }
 
+// awaited is a pattern to wait for. An empty one, as from an unset variable, would pass for readiness.
+func (f *flags) awaited(name string) *regexp.Regexp {
+	if f.IsSet(name) && f.String(name) == "" {
+		f.check(name, parse.Wants("a pattern", ""))
+	}
+	return f.pattern(name)
+}
+
 // exclude refuses the other flags where the first is given.
 func (f *flags) exclude(name string, others ...string) {
 	for _, other := range others {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"os"
+	"os/signal"
 	"runtime"
 	"strings"
 	"syscall"
@@ -39,19 +40,28 @@ func (r *foreground) run(ctx context.Context, spec child.Spec) error {
 
 	waiting, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
-	pass := func(sig endingSignal) {
-		if err := job.Stop(ctx, child.StopOptions{Signal: sig.name()}); err != nil {
+	pass := func(sig child.Signal) {
+		if err := job.Stop(ctx, child.StopOptions{Signal: sig}); err != nil {
 			giveUp(err)
 		}
 	}
 	if interrupted {
-		go pass(early)
+		go pass(early.name())
 	}
 	go func() {
 		for sig := range ending {
-			go pass(endingSignal(sig.(syscall.Signal)))
+			go pass(endingSignal(sig.(syscall.Signal)).name())
 		}
 	}()
+	if typing || painting {
+		// Go's own answer to SIGQUIT would exit with the terminal still raw.
+		quit := make(chan os.Signal, 1)
+		signal.Notify(quit, syscall.SIGQUIT)
+		go func() {
+			<-quit
+			pass("SIGQUIT")
+		}()
+	}
 
 	info, err := r.attend(waiting, job, typing, painting)
 	for _, filter := range r.filters {
@@ -112,6 +122,12 @@ func sameFile(a, b *os.File) bool {
 	return err == nil && second != nil && os.SameFile(first, second) && isTerminal(a) && isTerminal(b)
 }
 
+// isStorage reports whether the stream leads to a file or device, and not to a reader that may leave.
+func isStorage(stream *display.Stream) bool {
+	info, err := stream.Data().Stat()
+	return err == nil && info.Mode()&(os.ModeNamedPipe|os.ModeSocket) == 0 && !stream.IsTerminal()
+}
+
 func isNull(file *os.File) bool {
 	info, err := file.Stat()
 	null, _ := os.Stat(os.DevNull)
@@ -143,6 +159,11 @@ func (r *foreground) conclude(ctx context.Context, job *child.Job, info child.In
 		return cmp.Or(r.printReply(ctx, job, r.maxChars, ""), error(statusOf(info)))
 	}
 	r.explainEnd(info)
+	// A pipe that closes is no failure, but a file that refuses a write is. If stderr takes the message, it was stdout that failed.
+	if info.ReaderGone && isStorage(r.console.Out) &&
+		r.console.Err.Printf("proctor: cannot write the output of %s: is the disk full? (proctor logs %[1]s has it)\n", info.ID) == nil {
+		return exitStatus(statusOwnFailure)
+	}
 	if r.confined && info.ExitCode != 0 && !info.ReaderGone {
 		// The output has been shown; this is only for what the sandbox makes of it.
 		if text, _, err := job.Unread(ctx, child.Cursor{}, 0); err == nil && strings.Contains(text.Note, "sandbox") {

@@ -1,7 +1,6 @@
 package commands
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -31,9 +30,12 @@ func (a *app) killCommand() *cli.Command {
 
 func (a *app) kill(c *cli.Context) error {
 	f := &flags{Context: c}
-	sig, err := child.ParseSignal(cmp.Or(f.String("signal"), string(child.Graceful)))
-	if err != nil {
-		f.fail("--%v", err)
+	sig := child.Graceful
+	if f.IsSet("signal") {
+		var err error
+		if sig, err = child.ParseSignal(f.String("signal")); err != nil {
+			f.fail("--%v", err)
+		}
 	}
 	var grace *time.Duration
 	if f.IsSet("grace") {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/proctor/proctor/child"
 	"github.com/proctor/proctor/internal/reply"
+	"github.com/proctor/proctor/internal/view"
 )
 
 func (a *app) logsCommand() *cli.Command {
@@ -87,8 +88,12 @@ func (a *app) printLines(ctx context.Context, job *child.Job, o child.CopyOption
 		query.Lines = *o.Last
 	}
 	r, err := reply.Read(ctx, job, query)
-	if o.Last != nil && *o.Last == 0 {
+	switch {
+	case err != nil || o.Last == nil:
+	case *o.Last == 0:
 		r.Stdout, r.Stderr = "", ""
+	case o.Grep != nil && o.From == 0:
+		err = lastMatches(ctx, job, o, min(maxChars, matchesMax), &r)
 	}
 	switch {
 	case err != nil:
@@ -97,6 +102,17 @@ func (a *app) printLines(ctx context.Context, job *child.Job, o child.CopyOption
 		return a.console.Out.JSON(r)
 	}
 	return a.console.Out.Printf("%s", endLine(r.Stdout))
+}
+
+// matchesMax is the largest budget of a reply.
+const matchesMax = 200_000
+
+// lastMatches makes -n mean what it does without --json, where a query would give the first matches.
+func lastMatches(ctx context.Context, job *child.Job, o child.CopyOptions, maxChars int, r *reply.Reply) error {
+	var stdout, stderr strings.Builder
+	err := job.Copy(ctx, &stdout, &stderr, o)
+	r.Stdout, r.Stderr = view.Fit(stdout.String(), maxChars), view.Fit(stderr.String(), maxChars)
+	return err
 }
 
 func endLine(text string) string {
@@ -112,7 +128,8 @@ func (a *app) followAsJSON(ctx context.Context, job *child.Job, options child.Co
 	if err != nil {
 		return err
 	}
-	running := reply.Reply{State: reply.State{ID: info.ID, Status: reply.StateOf(info).Status}}
+	state := reply.StateOf(info)
+	running := reply.Reply{State: reply.State{ID: state.ID, Status: state.Status, ExitCode: state.ExitCode}}
 	piece := func(stderr bool) writerFunc {
 		return func(text []byte) (int, error) {
 			r := running

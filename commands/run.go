@@ -50,7 +50,7 @@ func (a *app) runJob(c *cli.Context) error {
 	a.failureStatus = statusOwnFailure
 	f := &flags{Context: c}
 	spec, config, maxChars := f.spec(), f.runConfig(), f.maxChars()
-	ready := child.Until{Pattern: f.pattern("wait-for"), Port: f.port("wait-port")}
+	ready := child.Until{Pattern: f.awaited("wait-for"), Port: f.port("wait-port")}
 	patience := f.limit("wait-timeout")
 	f.require("detach", "wait-for", "wait-port", "wait-timeout")
 	f.exclude("raw", "json", "detach")

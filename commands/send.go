@@ -37,7 +37,7 @@ func (a *app) send(c *cli.Context) error {
 	if f.NArg() == 1 && len(input.Keys) == 0 && !input.EOF {
 		f.fail("send needs something to type: TEXT, --key or --eof")
 	}
-	until, patience, maxChars := child.Until{Pattern: f.pattern("wait-for")}, reply.DefaultWait, f.maxChars()
+	until, patience, maxChars := child.Until{Pattern: f.awaited("wait-for")}, reply.DefaultWait, f.maxChars()
 	if until.Input = until.Pattern == nil; until.Input {
 		patience = reply.TypingWait
 	}

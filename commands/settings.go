@@ -139,11 +139,14 @@ func (f *flags) watchdog() *child.Watchdog {
 }
 
 // withJobs gives use a manager that sees every job, and starts none. It first reports what was wrong with the flags.
-func withJobs(f *flags, use func(*child.Manager) error) error {
+// It takes no encoding, so that a wrong one never stops a kill.
+func withJobs(f *flags, use func(*child.Manager) error) error { return withEncoding(f, "", use) }
+
+func withEncoding(f *flags, encoding string, use func(*child.Manager) error) error {
 	if f.err != nil {
 		return f.err
 	}
-	manager, err := child.New(child.Config{AllJobs: true, Encoding: cmp.Or(f.String("encoding"), strings.TrimSpace(os.Getenv("PROCTOR_ENCODING")))})
+	manager, err := child.New(child.Config{AllJobs: true, Encoding: encoding})
 	if err != nil {
 		return err
 	}
@@ -151,9 +154,10 @@ func withJobs(f *flags, use func(*child.Manager) error) error {
 	return use(manager)
 }
 
-// withJob is withJobs for the job that the first argument names.
+// withJob is withJobs for the job that the first argument names, whose output may be read.
 func withJob(f *flags, use func(*child.Job) error) error {
-	return withJobs(f, func(manager *child.Manager) error {
+	encoding := cmp.Or(f.String("encoding"), strings.TrimSpace(os.Getenv("PROCTOR_ENCODING")))
+	return withEncoding(f, encoding, func(manager *child.Manager) error {
 		job, err := manager.Get(f.Context.Context, f.Args().First())
 		if err != nil {
 			return err

@@ -33,7 +33,7 @@ func (a *app) wait(c *cli.Context) error {
 	a.failureStatus = statusOwnFailure
 	f := &flags{Context: c}
 	f.arguments(1, 1)
-	until, patience, maxChars := child.Until{Pattern: f.pattern("for"), Port: f.port("port")}, f.limit("timeout"), f.maxChars()
+	until, patience, maxChars := child.Until{Pattern: f.awaited("for"), Port: f.port("port")}, f.limit("timeout"), f.maxChars()
 	return withJob(f, func(job *child.Job) error { return a.awaitJob(c.Context, job, until, patience, maxChars) })
 }
 

@@ -116,7 +116,7 @@ func (w *walker) jump(to logfile.Count, out sink) bool {
 const gapNotePrefix = "[... dropped "
 
 func gapNote(from, to logfile.Count) string {
-	return fmt.Sprintf("%sby the log's size limit or a disk fault: %d bytes, from line %d to %d]",
+	return fmt.Sprintf("%sby the log's size limit or a disk fault: %d bytes, from line %d to %d; those two may show in part]",
 		gapNotePrefix, to.Bytes-from.Bytes, from.Lines+1, to.Lines+1)
 }
 
