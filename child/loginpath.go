@@ -74,7 +74,8 @@ func isSystemFolder(folder string) bool {
 
 // findsPrograms guesses whether PATH has what the command runs: the first word of each of its parts.
 func findsPrograms(spec *Spec) bool {
-	parts := strings.FieldsFunc(spec.Line, func(r rune) bool { return strings.ContainsRune(";&|(`\n", r) })
+	line := strings.NewReplacer(">&", ">", "<&", "<", "&>", ">").Replace(spec.Line) // 2>&1 starts no command
+	parts := strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune(";&|(`\n", r) })
 	if len(spec.Args) > 0 {
 		parts = spec.Args[:1]
 	}
