@@ -33,7 +33,7 @@ func NewUser(t testing.TB) *User {
 	}
 	u.Env = []string{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + u.Home, "LANG=C.UTF-8", "TERM=xterm-256color",
-		"PROCTOR_HOME=" + u.State, "PROCTOR_SANDBOX=off",
+		"PROCTOR_HOME=" + u.State, "PROCTOR_SANDBOX=off", "GORACE=" + os.Getenv("GORACE"),
 	}
 	t.Cleanup(func() { _ = u.Command(t, "kill", "--all", "-s", "KILL").Run() })
 	return u

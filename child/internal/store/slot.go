@@ -3,7 +3,9 @@ package store
 import (
 	"encoding/json"
 	"errors"
+	"io"
 	"io/fs"
+	"math"
 	"os"
 	"strconv"
 	"time"
@@ -77,6 +79,33 @@ func (s *Slot) open() (err error) {
 // Usable reports whether the slot has its files, and nobody has deleted them.
 func (s *Slot) Usable() bool { return s.Err == nil && !sys.Deleted(s.record) }
 
+// Restore makes the job's folder anew if it has been deleted, with the log as it
+// stands, and reports whether it did. Log is then another file.
+func (s *Slot) Restore(start Start) bool {
+	if s.Err != nil || s.Usable() {
+		return false
+	}
+	fresh := &Slot{ID: s.ID, store: s.store}
+	err := s.store.updateLedger(func(l *ledger) { l.last = max(l.last, Number(s.ID)) })
+	if err == nil && s.store.Create() == nil {
+		err = os.Mkdir(s.store.path(jobsFolder, s.ID), 0o700)
+	}
+	if err == nil {
+		err = fresh.open()
+	}
+	if err == nil {
+		_, err = io.Copy(fresh.Log, io.NewSectionReader(s.Log, 0, math.MaxInt64))
+	}
+	if err != nil {
+		fresh.Discard()
+		return false
+	}
+	s.close()
+	s.Log, s.record = fresh.Log, fresh.record
+	s.Begin(start)
+	return true
+}
+
 // Listen opens the job's endpoint.
 func (s *Slot) Listen() (*sys.Listener, error) {
 	if s.store == "" {
@@ -119,7 +148,8 @@ func (s *Slot) Release() (sweep bool) {
 			size = info.Size()
 		}
 	}
-	if !s.close() {
+	kept := s.record != nil && !sys.Deleted(s.record)
+	if s.close(); !kept {
 		return false
 	}
 	_ = s.store.updateLedger(func(l *ledger) {
@@ -138,9 +168,10 @@ func (s *Slot) Discard() {
 	}
 }
 
-func (s *Slot) close() (hadFiles bool) {
-	if s.Log != nil {
-		_ = s.Log.Close()
+func (s *Slot) close() {
+	for _, file := range [...]*os.File{s.Log, s.record} {
+		if file != nil {
+			_ = file.Close()
+		}
 	}
-	return s.record != nil && s.record.Close() == nil
 }

@@ -1,0 +1,73 @@
+//go:build linux
+
+package test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/proctor/proctor/internal/testenv"
+)
+
+// One import of a package that sorts late, such as runtime/debug or net/netip,
+// would let every heavy package initialise in each keeper, and double a job's memory.
+func TestKeeperTakesOverBeforeHeavyPackages(t *testing.T) {
+	t.Parallel()
+	keeper := exec.Command(testenv.Binary(t), "__proctor-keeper")
+	keeper.Env = []string{"GODEBUG=inittrace=1"}
+	trace, _ := keeper.CombinedOutput()
+	if !strings.Contains(string(trace), "init os ") {
+		t.Fatalf("no trace: %s", trace)
+	}
+	for _, heavy := range []string{"net/http", "regexp", "distribution/reference", "urfave/cli", "go-sdk/mcp "} {
+		if strings.Contains(string(trace), heavy) {
+			t.Errorf("%s is initialised in a keeper", heavy)
+		}
+	}
+}
+
+func TestJobInheritsNothingOfItsKeeper(t *testing.T) {
+	t.Parallel()
+	u := testenv.NewUser(t)
+	stray, _ := os.Open(os.DevNull)
+	defer stray.Close()
+	run := exec.Command("sh", "-c", `trap '' INT HUP TSTP PIPE; exec "$0" run sh -c 'ls /proc/$$/fd; grep SigIgn /proc/$$/status; env'`, testenv.Binary(t))
+	run.Env, run.Dir, run.ExtraFiles = u.Env, u.Work, []*os.File{stray, stray, stray}
+	output, err := run.CombinedOutput()
+	if text := string(output); err != nil || !strings.HasPrefix(text, "0\n1\n2\nSigIgn:\t0000000000000000\n") || strings.Contains(text, "GOMAXPROCS") || strings.Contains(text, "GOGC") {
+		t.Errorf("%v:\n%s", err, text)
+	}
+}
+
+func TestUnkillableProcessIsNamedAndHoldsNothingUp(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("only root can make a process that a job's user cannot kill")
+	}
+	if !inNamespaces(t) {
+		return
+	}
+	// A file system of its own, so that the set-user-id program is never seen outside.
+	place := "/mnt"
+	if err := syscall.Mount("tmpfs", place, "tmpfs", 0, "mode=1777"); err != nil {
+		t.Fatal(err)
+	}
+	for source, mode := range map[string]os.FileMode{testenv.Binary(t): 0o755, testenv.Program(t, "setpriv"): 0o755 | os.ModeSetuid} {
+		program, _ := os.ReadFile(source)
+		if copied := filepath.Join(place, filepath.Base(source)); os.WriteFile(copied, program, 0o755) != nil || os.Chmod(copied, mode) != nil {
+			t.Fatal("cannot copy ", source)
+		}
+	}
+	sleepers := testenv.NewSleepers(t)
+	run := exec.Command(filepath.Join(place, filepath.Base(testenv.Binary(t))), "run", "--grace=10ms", "--timeout=1s", "-c", "/mnt/setpriv --reuid=0 "+sleepers.Command())
+	run.Env, run.Dir = []string{"PATH=/usr/bin:/bin", "PROCTOR_HOME=/mnt/state"}, place
+	run.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
+	output, _ := run.CombinedOutput()
+	if left := sleepers.Pids(); run.ProcessState.ExitCode() != 125 || len(left) != 1 || !strings.Contains(string(output), fmt.Sprint(left[0], " (sleep)")) {
+		t.Errorf("%v, with %v alive: %s", run.ProcessState, left, output)
+	}
+}
