@@ -115,9 +115,11 @@ func (w *waiter) reached(state *wire.State, l *link) (Reason, error) {
 	switch {
 	case state.Finished != 0, state.EndedBy == store.Lost:
 		return ReasonExit, nil
+	case state.Stuck:
+		return ReasonExit, w.job.errSurvivors(context.Background())
 	case l == nil:
 		return "", w.job.errUnreachable()
-	case state.Exit == nil, state.EndedBy != "":
+	case state.Exit == nil, state.EndedBy != "", w.job.waitsForAll:
 		return "", nil
 	case state.Exit.Code == 0 && (w.matcher != nil || w.until.Port != 0):
 		return "", nil // a server that daemonises

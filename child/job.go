@@ -60,6 +60,11 @@ func (j *Job) finished() bool {
 	return state.Finished != 0
 }
 
+func (j *Job) stuck() bool {
+	state, _, _ := j.snapshot()
+	return state.Stuck
+}
+
 // snapshot returns the latest known state, a channel that tells of the next, and the link, if any.
 func (j *Job) snapshot() (*wire.State, <-chan struct{}, *link) {
 	j.mu.Lock()

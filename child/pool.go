@@ -208,7 +208,8 @@ func (p *pool) killAdopted(since time.Time) {
 	})
 }
 
-// close returns when every keeper has exited, but for those of detached jobs.
+// close returns when every keeper has exited, but for those of detached jobs,
+// and those that are still trying to kill what outlived SIGKILL.
 func (p *pool) close(patience time.Duration) {
 	p.filling.Lock()
 	p.mu.Lock()
@@ -220,7 +221,7 @@ func (p *pool) close(patience time.Duration) {
 	p.mu.Unlock()
 	p.filling.Unlock()
 	for _, l := range links {
-		if l.released.Load() && l.job.Load() != nil {
+		if j := l.job.Load(); j != nil && (l.released.Load() || j.stuck()) {
 			l.hangUp()
 		} else {
 			l.quit()

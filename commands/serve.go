@@ -46,6 +46,8 @@ func (a *app) serve(c *cli.Context) error {
 	if isTerminal(a.console.In) {
 		a.warn("serving MCP on stdio, which is for a client to start (proctor doctor prints its configuration; Ctrl-C quits)")
 	}
-	err = mcpserver.Serve(ctx, mcpserver.New(manager), a.console.In, a.console.Out.Data())
+	in, out, restore := serveOnOneThread(a.console.In, a.console.Out.Data())
+	defer restore()
+	err = mcpserver.Serve(ctx, mcpserver.New(manager), in, out)
 	return cmp.Or(err, manager.Close())
 }

@@ -120,3 +120,6 @@ func (w *Writer) save(at *Position, s Stream, p []byte) []byte {
 	}
 	return p
 }
+
+// Move makes the Writer go on in f, which holds a copy of its file.
+func (w *Writer) Move(f *os.File) { w.file = f }

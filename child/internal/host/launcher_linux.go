@@ -3,8 +3,6 @@ package host
 import (
 	"context"
 	"errors"
-	"os"
-	"os/signal"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -15,8 +13,7 @@ import (
 
 // Launcher starts jobs as children of this process, which it makes their subreaper.
 type Launcher struct {
-	childEnded chan os.Signal
-	pipes      *Streams // made ahead for a job without input
+	pipes *Streams // made ahead for a job without input
 }
 
 // NewLauncher takes over all of this process's children.
@@ -24,9 +21,7 @@ func NewLauncher() (*Launcher, error) {
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return nil, fault.New(fault.SpawnFailed, "cannot become a subreaper: %v (proctor needs Linux 3.4 or later)", err)
 	}
-	l := &Launcher{childEnded: make(chan os.Signal, 1)}
-	signal.Notify(l.childEnded, unix.SIGCHLD)
-	return l, nil
+	return &Launcher{}, nil
 }
 
 // Prepare implements backend.Launcher.
@@ -72,7 +67,7 @@ func (l *Launcher) StartBy(fork Fork, cmd backend.Command, sink backend.Sink) (b
 		return nil, program.Failure(err)
 	}
 	streams.Drain(sink)
-	return watchTree(backend.Identity{Pid: pid, Mark: mark}, streams, l.childEnded), nil
+	return watchTree(backend.Identity{Pid: pid, Mark: mark}, streams), nil
 }
 
 func (l *Launcher) streams(cmd backend.Command) (*Streams, error) {

@@ -3,6 +3,7 @@ package host
 import (
 	"errors"
 	"os"
+	"os/signal"
 	"slices"
 	"sync"
 	"time"
@@ -12,6 +13,9 @@ import (
 	"github.com/proctor/proctor/child/internal/backend"
 	"github.com/proctor/proctor/internal/fault"
 )
+
+// shortJob is how long an orphan that has exited may wait to be reaped.
+const shortJob = 20 * time.Millisecond
 
 // tree holds the kill rule on Linux. The keeper is a subreaper with no other
 // child, so the job is exactly its descendants, and is empty when wait says ECHILD.
@@ -30,7 +34,7 @@ type tree struct {
 	asked   map[birth]bool // who has had SIGTERM; nil until Terminate
 }
 
-func watchTree(identity backend.Identity, streams *Streams, childEnded <-chan os.Signal) *tree {
+func watchTree(identity backend.Identity, streams *Streams) *tree {
 	t := &tree{
 		Streams: streams, identity: identity, keeper: os.Getpid(),
 		events: make(chan backend.Event, 2), wake: make(chan struct{}, 1),
@@ -43,31 +47,63 @@ func watchTree(identity backend.Identity, streams *Streams, childEnded <-chan os
 			t.events <- event
 		}
 	}()
-	go t.watch(childEnded, steps)
+	go t.watch(steps)
 	return t
 }
 
-func (t *tree) watch(childEnded <-chan os.Signal, steps chan<- backend.Event) {
+func (t *tree) watch(steps chan<- backend.Event) {
 	defer close(steps)
-	var again <-chan time.Time
+	// SIGCHLD passes through two more threads than a pidfd does, so a short job does without it.
+	childEnded, listening := make(chan os.Signal, 1), false
+	again := time.After(0)
+	if command := t.watchCommand(); command != nil {
+		defer command.Close()
+		again = time.After(shortJob)
+	}
 	for pause := time.Millisecond; ; {
 		select {
 		case <-childEnded:
 		case <-t.wake:
 		case <-again:
-			pause = min(2*pause, time.Second)
+			again, pause = nil, min(2*pause, time.Second)
 		}
 		event, killing := t.step()
 		if event.Exit != nil || event.Empty {
 			steps <- event
 		}
 		if event.Empty {
-			return
+			break
+		}
+		if !listening {
+			listening = true
+			signal.Notify(childEnded, unix.SIGCHLD)
+			t.nudge() // for a child that ended just before
 		}
 		if killing {
 			again = time.After(pause)
 		}
 	}
+	if listening {
+		signal.Stop(childEnded)
+	}
+}
+
+// watchCommand nudges the tree when the command exits. It returns what to close, or nil where there are no pidfds.
+func (t *tree) watchCommand() *os.File {
+	fd, err := unix.PidfdOpen(t.identity.Pid, unix.PIDFD_NONBLOCK)
+	if err != nil {
+		return nil
+	}
+	file := os.NewFile(uintptr(fd), "command")
+	raw, _ := file.SyscallConn()
+	go func() {
+		_ = raw.Read(func(fd uintptr) bool {
+			ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+			return ready != 0
+		})
+		t.nudge()
+	}()
+	return file
 }
 
 func (t *tree) step() (event backend.Event, killing bool) {

@@ -107,10 +107,10 @@ func (j *job) dismissClients(owner *client) {
 	hangUp()
 }
 
-func (j *job) accept() {
+func (j *job) accept(listener *sys.Listener) {
 	seats := make(chan struct{}, clientsMax)
 	for {
-		stream, err := j.listener.Accept()
+		stream, err := listener.Accept()
 		if errors.Is(err, os.ErrClosed) {
 			return
 		}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/proctor/proctor/child/internal/backend"
@@ -18,8 +19,15 @@ const (
 	keyPause = 3 * time.Millisecond
 	// escapePause keeps Escape from joining the next key as Alt.
 	escapePause = 60 * time.Millisecond
+	// startPatience is how long after its start a job may take to begin reading, before input is typed anyway.
+	startPatience = time.Second
+	// commandPatience is the same for a line editor that runs a command.
+	commandPatience = time.Minute
+
+	escape     = 0x1b
+	signalKeys = "\x03\x1a\x1c"
 	// lineEnds are the keys after which a terminal in line mode holds nothing: Enter, ^D, ^U and the signals.
-	lineEnds = "\r\n\x04\x15\x03\x1a\x1c"
+	lineEnds = "\r\n\x04\x15" + signalKeys
 )
 
 // typeInto turns a request into what a keyboard would send, and queues it whole or not at all.
@@ -27,62 +35,212 @@ func (j *job) typeInto(typing wire.Typing, text []byte) error {
 	if j.typist == nil {
 		return fault.New(fault.NoInput, "cannot type into %s: it has no terminal or input pipe", j.record.ID)
 	}
-	terminal := j.record.Input == backend.Terminal
-	var modes screen.Modes
+	d := &draft{job: j, terminal: j.record.Input == backend.Terminal}
 	j.mu.Lock()
-	if j.screen != nil {
-		modes = j.screen.Modes()
-	}
-	open := j.openLine
+	d.open = j.openLine
+	atPrompt := j.screen != nil && !j.screen.Alternate() && j.screen.Frame().Primary.CursorX > 0
 	j.mu.Unlock()
 
-	if terminal && !typing.Raw {
-		text = keys.Typed(text, modes.BracketedPaste)
+	byName := d.terminal && !typing.Raw
+	if byName {
+		d.mode = j.tree.Mode()
+		d.addText(text)
+	} else {
+		d.add(stroke{text: text})
 	}
-	strokes, all := []stroke{{text: text}}, text[:len(text):len(text)]
+	atEditor := atPrompt && d.editing()
 	for _, name := range typing.Keys {
-		key, err := keys.Encode(name, modes.ApplicationCursor)
-		if err != nil {
-			return fault.From(err, fault.Invalid)
+		if err := d.addKey(name); err != nil {
+			return err
 		}
-		if !terminal && string(key) == "\r" {
-			key = []byte("\n")
-		}
-		strokes, all = append(strokes, stroke{pause: pauseAfter(all), text: key}), append(all, key...)
 	}
-	if terminal && !typing.Raw {
-		if err := j.checkLines(open, all); err != nil {
+	if byName {
+		if err := d.checkLines(); err != nil {
 			return err
 		}
 	}
 	if typing.EOF {
-		end := stroke{close: true}
-		if terminal {
-			end = stroke{pause: pauseAfter(all), text: j.endOfInput(lineAfter(open, all))}
+		// To a line editor, ^D in mid-line only means Delete.
+		if atEditor && len(typing.Keys) == 0 && lineAfter(0, d.all) > 0 {
+			d.add(stroke{pause: keyPause, text: []byte("\r")})
 		}
-		strokes, all = append(strokes, end), append(all, end.text...)
+		d.addEnd()
 	}
-	if err := j.typist.add(backlogMax, strokes...); err != nil {
+	if len(d.strokes) == 0 {
+		return nil
+	}
+	if byName {
+		d.delayStart()
+	}
+	if err := j.typist.add(backlogMax, d.strokes...); err != nil {
 		return err
 	}
-	j.typed(all)
+	j.typist.setTurn(turn{
+		escape: bytes.HasSuffix(d.all, []byte{escape}), enter: bytes.HasSuffix(d.all, []byte("\r")),
+		editor: atEditor, secret: d.mode.Lines && d.mode.Silent,
+	})
+	j.typed(d.all)
 	return nil
+}
+
+// draft is one request's strokes in the making.
+type draft struct {
+	job      *job
+	terminal bool
+	mode     backend.TerminalMode
+	open     int // the length of the line typed before it
+	strokes  []stroke
+	all      []byte
+}
+
+// editing reports whether the program is known to read the terminal key by key.
+func (d *draft) editing() bool { return !d.mode.Lines && d.mode.LineMax > 0 }
+
+func (d *draft) add(s stroke) {
+	if len(s.text) > 0 || s.close {
+		d.strokes, d.all = append(d.strokes, s), append(d.all, s.text...)
+	}
+}
+
+func (d *draft) addText(text []byte) {
+	encode := func([]byte) []byte { return keys.Typed(text, d.job.modes().BracketedPaste) }
+	typed := encode(nil)
+	if !d.editing() {
+		d.add(stroke{text: typed, prepare: d.ifStarting(encode)})
+		return
+	}
+	// A line may put the terminal in line mode, which would cut a long one after it. A paste is read in one go.
+	from := 0
+	for start := bytes.IndexAny(typed, lineEnds) + 1; start > 0 && start < len(typed) && !keys.IsPaste(typed); {
+		length := bytes.IndexAny(typed[start:], lineEnds)
+		if length < 0 {
+			length = len(typed) - start
+		}
+		if length > d.mode.LineMax {
+			d.add(stroke{text: typed[from:start]})
+			d.add(stroke{text: typed[start : start+length], prepare: d.job.fitLine})
+			from = start + length
+		}
+		start += length + 1
+	}
+	d.add(stroke{text: typed[from:]})
+}
+
+func (d *draft) ifStarting(prepare func([]byte) []byte) func([]byte) []byte {
+	if d.job.typist.age() < startPatience {
+		return prepare
+	}
+	return nil
+}
+
+func (d *draft) addKey(name string) error {
+	j := d.job
+	key, err := keys.Encode(name, j.modes().ApplicationCursor)
+	if err != nil {
+		return fault.From(err, fault.Invalid)
+	}
+	s := stroke{pause: pauseAfter(d.all), text: key}
+	if d.terminal {
+		// What comes before it may change the mode.
+		s.prepare = func([]byte) []byte {
+			key, _ := keys.Encode(name, j.modes().ApplicationCursor)
+			return key
+		}
+	} else if string(key) == "\r" {
+		s.text = []byte("\n")
+	}
+	d.add(s)
+	return nil
+}
+
+func (d *draft) addEnd() {
+	j := d.job
+	if !d.terminal {
+		d.add(stroke{close: true})
+		return
+	}
+	end := stroke{pause: pauseAfter(d.all), text: j.endOfInput(lineAfter(d.open, d.all))}
+	if d.editing() {
+		// A ^D that comes while the editor runs a command, in line mode, is lost when it takes the terminal back.
+		end.prepare = func(text []byte) []byte {
+			j.awaitEditor()
+			return text
+		}
+	}
+	d.add(end)
+}
+
+// delayStart keeps the first stroke apart from an earlier Escape, and from a program that
+// is still starting: that may yet turn echo off, or discard what has been typed.
+func (d *draft) delayStart() {
+	j, first := d.job, &d.strokes[0]
+	if j.typist.lastTurn().escape {
+		first.pause = escapePause
+	}
+	if j.typist.age() >= startPatience || bytes.ContainsAny(first.text[:1], signalKeys) {
+		return
+	}
+	then := first.prepare
+	first.prepare = func(text []byte) []byte {
+		j.awaitReader(func(time.Duration) bool { return j.typist.age() >= startPatience })
+		if then != nil {
+			return then(text)
+		}
+		return text
+	}
+}
+
+// awaitReader returns once the job may be reading, or it is time to give up.
+func (j *job) awaitReader(giveUp func(waited time.Duration) bool) {
+	for began := time.Now(); j.tree.Reading() == backend.Busy && !giveUp(time.Since(began)); {
+		select {
+		case <-time.After(min(max(time.Since(began)/8, time.Millisecond), 50*time.Millisecond)):
+		case <-j.over:
+			return
+		}
+	}
+}
+
+// awaitEditor waits for a line editor to be done with its last line. Newer input, such as ^C, is not kept waiting.
+func (j *job) awaitEditor() {
+	j.awaitReader(func(waited time.Duration) bool {
+		return j.typist.pressed() || waited > commandPatience || waited > startPatience && !j.tree.Mode().Lines
+	})
+}
+
+// fitLine makes a long line arrive whole in the mode that its reader turns out to use.
+func (j *job) fitLine(line []byte) []byte {
+	j.awaitEditor()
+	mode := j.tree.Mode()
+	if !mode.Lines || mode.LineMax == 0 {
+		return line
+	}
+	// ^D hands over what has been typed, and adds nothing to it.
+	return bytes.Join(slices.Collect(slices.Chunk(line, mode.LineMax/2)), []byte("\x04"))
+}
+
+func (j *job) modes() (modes screen.Modes) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.screen != nil {
+		modes = j.screen.Modes()
+	}
+	return modes
 }
 
 func pauseAfter(typed []byte) time.Duration {
 	switch {
 	case len(typed) == 0:
 		return 0
-	case typed[len(typed)-1] == 0x1b:
+	case typed[len(typed)-1] == escape:
 		return escapePause
 	}
 	return keyPause
 }
 
 // checkLines refuses a line that the terminal would cut without a word.
-func (j *job) checkLines(open int, text []byte) error {
-	const shortestLimit = 255
-	longest := 0
+func (d *draft) checkLines() error {
+	open, text, longest := d.open, d.all, 0
 	for {
 		end := bytes.IndexAny(text, lineEnds)
 		if end < 0 {
@@ -94,10 +252,7 @@ func (j *job) checkLines(open int, text []byte) error {
 		}
 		open, text = 0, text[end+1:]
 	}
-	if longest <= shortestLimit {
-		return nil
-	}
-	if mode := j.tree.Mode(); mode.Lines && mode.LineMax > 0 && longest > mode.LineMax {
+	if mode := d.mode; mode.Lines && mode.LineMax > 0 && longest > mode.LineMax {
 		return fault.New(fault.InputFailed, "cannot type a line of %d bytes: the terminal is in line mode and would cut it at %d, so nothing was typed (use shorter lines, a file, or a job with an input pipe)", longest, mode.LineMax)
 	}
 	return nil

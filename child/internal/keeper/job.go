@@ -93,7 +93,7 @@ func (j *job) begin(record store.Start) {
 		}
 	}
 	if j.listener != nil {
-		go j.accept()
+		go j.accept(j.listener)
 	}
 	if j.typist != nil {
 		go j.typist.run(j.tree)
@@ -168,12 +168,40 @@ func (j *job) terminal() *wire.Terminal {
 	}
 }
 
-// finish puts the job's end on disk before any client hears of it. Whether the
-// keeper is spent is decided in between, since the last state carries the answer.
-func (j *job) finish(spent func(output int64, sweep bool) bool) {
+// restore puts the job's files back if the state folder was deleted under it. The caller holds mu.
+func (j *job) restore() {
+	if !j.slot.Restore(j.record) {
+		return
+	}
+	j.log.Move(j.slot.Log)
+	if j.status.Exit != nil {
+		j.slot.Update(j.status.Outcome)
+	}
+	if j.listener != nil {
+		j.listener.Close()
+	}
+	if j.listener, _ = j.slot.Listen(); j.listener != nil {
+		go j.accept(j.listener)
+	}
+}
+
+func (j *job) restoreWhileLive() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.status.Finished == 0 {
+		j.restore()
+	}
+}
+
+// finish puts the job's end on disk, and then tells the clients. spent says that the keeper takes no further job.
+func (j *job) finish(spent bool) bool {
 	close(j.over)
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	// Only for an owner, who has yet to read the output.
+	if j.log.Position() != (logfile.Position{}) && j.status.EndedBy != store.ByOwner && !j.record.Detached {
+		j.restore()
+	}
 	if j.screen != nil {
 		last := j.terminal()
 		j.log.Append(logfile.Transcript, last.Pending)
@@ -185,9 +213,17 @@ func (j *job) finish(spent func(output int64, sweep bool) bool) {
 	s := &j.status
 	s.Finished, s.End, s.Stale, s.Asking = time.Now().UnixNano(), j.log.Position(), false, false
 	j.slot.Update(s.Outcome)
+	s.Spent = spent || s.End[logfile.Stdout].Bytes+s.End[logfile.Stderr].Bytes >= outputPerKeeper
+	j.changed(true)
+	return s.Spent
+}
+
+// release lets go of a finished job, and reports whether a sweep is due. Nobody
+// waits for this: the record already says that the job has finished.
+func (j *job) release() (sweep bool) {
 	if j.listener != nil {
 		j.listener.Close()
 	}
-	s.Spent = spent(s.End[logfile.Stdout].Bytes+s.End[logfile.Stderr].Bytes, j.slot.Release())
-	j.changed(true)
+	j.tree.Close()
+	return j.slot.Release()
 }

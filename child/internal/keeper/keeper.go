@@ -4,6 +4,7 @@ package keeper
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -15,7 +16,7 @@ import (
 )
 
 const (
-	// A keeper that has had this many jobs, or this much output, has grown, and makes way for a fresh one.
+	// A keeper that has had this many jobs, this much output from one, or a sweep has grown, and makes way for a fresh one.
 	jobsPerKeeper   = 200
 	outputPerKeeper = 1 << 20
 )
@@ -35,9 +36,10 @@ type keeper struct {
 	// ownerGone ends when the lifeline does, and ending also when the keeper itself is signalled.
 	ownerGone, ending context.Context
 
-	slot         *store.Slot // ready for the next job
-	jobs, output int64
-	sweep        bool
+	slot     *store.Slot // ready for the next job
+	jobs     int
+	swept    bool
+	sweeping sync.WaitGroup
 }
 
 type startRequest struct {
@@ -97,9 +99,7 @@ func (k *keeper) work() {
 	if k.slot != nil {
 		k.slot.Discard()
 	}
-	if k.sweep {
-		k.store.Sweep(time.Now())
-	}
+	k.sweeping.Wait()
 }
 
 // reserve leaves a sound slot, numbered above floor, in k.slot.
@@ -133,14 +133,13 @@ func (k *keeper) runJob(request startRequest) (spent bool) {
 	j.join(k.owner)
 	j.supervise(k.ownerGone.Done())
 
-	j.finish(func(output int64, sweep bool) bool {
-		k.jobs, k.output, k.sweep = k.jobs+1, k.output+output, sweep
-		spent = !k.setup.Warm || sweep || k.jobs >= jobsPerKeeper || k.output >= outputPerKeeper ||
-			j.record.Detached || k.ending.Err() != nil
-		return spent
-	})
+	k.jobs++
+	spent = j.finish(!k.setup.Warm || k.swept || k.jobs >= jobsPerKeeper || j.record.Detached || k.ending.Err() != nil)
 	j.dismissClients(k.owner)
-	j.tree.Close()
+	if j.release() {
+		k.swept = true
+		k.sweeping.Go(func() { k.store.Sweep(time.Now()) })
+	}
 	return spent
 }
 
@@ -191,6 +190,7 @@ func (k *keeper) serveOwner(gone func()) {
 		case request.Op == wire.OpRelease:
 			j.released.Store(true)
 		default:
+			j.restoreWhileLive()
 			j.dispatch(k.owner, request, payload)
 		}
 	}

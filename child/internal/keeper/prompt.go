@@ -69,7 +69,7 @@ func (j *job) looksBlocked() (blocked bool, seq uint64) {
 			j.cpu, j.cpuChanged = cpu, time.Now()
 		}
 		blocked = prompt && answered && min(quiet, time.Since(j.cpuChanged)) >= settleUnsure
-	case owesPrompt && !prompt:
+	case owesPrompt && (!prompt || last.enter && !answered):
 	case last.escape && reading == backend.PollingTimed:
 		blocked = quiet >= settleUnsure // it waits to see whether that was the start of another key
 	case prompt && answered:

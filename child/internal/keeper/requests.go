@@ -31,7 +31,9 @@ func (j *job) answer(c *client, r *wire.Request, payload []byte) *wire.Message {
 	case r.Op == wire.OpType && r.Typing != nil:
 		// The state from before, so that the typist knows which output is an answer.
 		m.State = j.state()
-		err = j.typeInto(*r.Typing, payload)
+		if err = j.typeInto(*r.Typing, payload); err == nil {
+			m.Secret = j.typist.lastTurn().secret
+		}
 	default:
 		err = fault.New(fault.Invalid, "cannot do that to %s: an older proctor started it (start the job anew)", j.record.ID)
 	}
@@ -39,9 +41,19 @@ func (j *job) answer(c *client, r *wire.Request, payload []byte) *wire.Message {
 		m.Error = fault.From(err, fault.Internal)
 	}
 	if r.ID != 0 && m.State == nil {
+		j.reviewBacklog()
 		m.State = j.state()
 	}
 	return m
+}
+
+// reviewBacklog makes a change in the backlog a change of state, or clients would keep the old figure.
+func (j *job) reviewBacklog() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.typist != nil && j.typist.review() {
+		j.changed(false)
+	}
 }
 
 func (j *job) isOver() bool {

@@ -26,6 +26,7 @@ type supervisor struct {
 	phase     phase
 	killAt    time.Time
 	graceEnds <-chan time.Time
+	overdue   <-chan time.Time // fires if SIGKILL has not emptied the tree
 	ownerless bool
 }
 
@@ -47,6 +48,10 @@ func (j *job) supervise(ownerGone <-chan struct{}) {
 			s.stop(request)
 		case <-s.graceEnds:
 			s.kill()
+		case <-s.overdue:
+			if len(j.tree.Processes()) > 0 {
+				j.update(func(state *wire.State) { state.Stuck = true })
+			}
 		case <-deadline:
 			s.stopBy(store.ByDeadline)
 		case <-idle:
@@ -149,7 +154,7 @@ func (s *supervisor) terminate() {
 }
 
 func (s *supervisor) kill() {
-	s.phase, s.graceEnds = killing, nil
+	s.phase, s.graceEnds, s.overdue = killing, nil, time.After(wire.KillPatience)
 	s.tree.Kill()
 	s.sent(backend.SIGKILL)
 }

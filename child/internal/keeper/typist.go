@@ -16,6 +16,8 @@ const (
 	answersMax = 4 << 10
 	// writeSize is how much is written at once, so that the backlog shows progress.
 	writeSize = 32 << 10
+	// stall is how long a small backlog must stand still to be worth a word.
+	stall = 250 * time.Millisecond
 )
 
 // stroke is one piece of input.
@@ -23,6 +25,8 @@ type stroke struct {
 	pause time.Duration // before it
 	text  []byte
 	close bool // the pipe, after it
+	// prepare, if set, runs when the stroke's turn has come. It may wait, and returns what to type in place of text.
+	prepare func(text []byte) []byte
 }
 
 // typist queues a job's input, so that nobody who types is held up by a job that does not read.
@@ -34,10 +38,22 @@ type typist struct {
 	queue   []stroke
 	waiting int // bytes queued or being written
 	closed  bool
+	began   time.Time // when the job started
+	moved   time.Time // when the backlog began, or last shrank
+	shown   int       // the backlog as clients know it
+	last    turn
+}
+
+// turn is what is remembered of the latest input.
+type turn struct {
+	escape bool // it ended with the Escape key
+	enter  bool // it ended with Enter
+	editor bool // it went to a line editor's prompt
+	secret bool // it went to a password prompt, so no echo is to come
 }
 
 func newTypist(over <-chan struct{}) *typist {
-	return &typist{wake: make(chan struct{}, 1), over: over}
+	return &typist{wake: make(chan struct{}, 1), over: over, began: time.Now()}
 }
 
 // add queues all of the strokes, or none.
@@ -59,6 +75,9 @@ func (t *typist) add(limit int, strokes ...stroke) error {
 			t.queue, t.closed = append(t.queue, s), s.close
 		}
 	}
+	if t.waiting == 0 {
+		t.moved = time.Now()
+	}
 	t.waiting += size
 	select {
 	case t.wake <- struct{}{}:
@@ -69,10 +88,54 @@ func (t *typist) add(limit int, strokes ...stroke) error {
 
 func (t *typist) answer(reply []byte) { _ = t.add(answersMax, stroke{text: bytes.Clone(reply)}) }
 
+// backlog is the input that the job was slow to take, as of the last review.
 func (t *typist) backlog() int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.waiting
+	return t.shown
+}
+
+// review brings backlog up to date, and reports whether it changed. A few keys on their way do not count.
+func (t *typist) review() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	before := t.shown
+	if t.shown = t.waiting; t.waiting <= writeSize && time.Since(t.moved) < stall {
+		t.shown = 0
+	}
+	return t.shown != before
+}
+
+func (t *typist) lastTurn() turn {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.last
+}
+
+func (t *typist) setTurn(last turn) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.last = last
+}
+
+func (t *typist) age() time.Duration {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return time.Since(t.began)
+}
+
+// pressed reports whether newer input stands behind that which is being typed.
+func (t *typist) pressed() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.queue) > 0
+}
+
+// advance takes bytes off the backlog.
+func (t *typist) advance(n int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.waiting, t.moved = t.waiting-n, time.Now()
 }
 
 // idle reports whether more input could come, and none is on its way.
@@ -83,6 +146,9 @@ func (t *typist) idle() bool {
 }
 
 func (t *typist) run(tree backend.Tree) {
+	t.mu.Lock()
+	t.began = time.Now()
+	t.mu.Unlock()
 	for {
 		select {
 		case <-t.wake:
@@ -107,15 +173,18 @@ func (t *typist) write(tree backend.Tree, s stroke) {
 			return
 		}
 	}
-	for text := s.text; len(text) > 0; {
+	text := s.text
+	if s.prepare != nil {
+		text = s.prepare(text)
+		t.advance(len(s.text) - len(text))
+	}
+	for len(text) > 0 {
 		n := min(len(text), writeSize)
 		if _, err := tree.Write(text[:n]); err != nil {
 			return // the tree is closed, and the backlog tells what never arrived
 		}
 		text = text[n:]
-		t.mu.Lock()
-		t.waiting -= n
-		t.mu.Unlock()
+		t.advance(n)
 	}
 	if s.close {
 		_ = tree.CloseInput()

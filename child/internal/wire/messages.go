@@ -16,6 +16,9 @@ const (
 	HeavyKeeperArgument = "__proctor-keeper-heavy"
 )
 
+// KillPatience is how long processes may take to go after SIGKILL, before they count as survivors.
+const KillPatience = 4 * time.Second
+
 // Op names a request.
 type Op string
 
@@ -134,6 +137,7 @@ type Message struct {
 	Start    *store.Start     `json:"start,omitempty"`   // for hello
 	Started  bool             `json:"started,omitempty"` // for start
 	Identity backend.Identity `json:"identity,omitzero"` // for start
+	Secret   bool             `json:"secret,omitempty"`  // for type: the terminal will not echo it
 	State    *State           `json:"state,omitempty"`
 	Findings *Findings        `json:"findings,omitempty"`
 	Frame    *screen.Frame    `json:"frame,omitempty"`
@@ -149,6 +153,8 @@ type State struct {
 	Signal  backend.Signal `json:"signal,omitempty"`
 	// Asking says that a graceful stop waits for the owner's policy.
 	Asking bool `json:"asking,omitempty"`
+	// Stuck says that processes have outlived SIGKILL by KillPatience.
+	Stuck bool `json:"stuck,omitempty"`
 	// ReaderGone says that the job's output could not be forwarded, which stops it.
 	ReaderGone bool `json:"readerGone,omitempty"`
 	// Untyped is how many bytes of input the job has yet to take.

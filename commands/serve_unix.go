@@ -1,0 +1,39 @@
+//go:build unix
+
+package commands
+
+import (
+	"io/fs"
+	"os"
+	"runtime"
+
+	"golang.org/x/sys/unix"
+)
+
+// serveOnOneThread puts the client's pipes under the poller, and Go on one
+// thread. A call then passes from goroutine to goroutine without waking any other
+// thread, which on a quick call is most of the server's own time.
+func serveOnOneThread(in, out *os.File) (_, _ *os.File, restore func()) {
+	for _, file := range [...]*os.File{in, out} {
+		if info, err := file.Stat(); err != nil || info.Mode()&(fs.ModeNamedPipe|fs.ModeSocket) == 0 {
+			return in, out, func() {}
+		}
+	}
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(1)
+	}
+	in, restoreIn := underPoller(in)
+	out, restoreOut := underPoller(out)
+	return in, out, func() { restoreOut(); restoreIn() }
+}
+
+func underPoller(file *os.File) (_ *os.File, restore func()) {
+	original := file.Fd()
+	flags, _ := unix.FcntlInt(original, unix.F_GETFL, 0)
+	fd, err := unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 3)
+	if err != nil || unix.SetNonblock(fd, true) != nil {
+		return file, func() {}
+	}
+	// The mode is shared with whoever else holds this end of the pipe.
+	return os.NewFile(uintptr(fd), file.Name()), func() { _, _ = unix.FcntlInt(original, unix.F_SETFL, flags) }
+}
