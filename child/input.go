@@ -48,7 +48,7 @@ func (j *Job) Type(ctx context.Context, input Input) (Cursor, error) {
 		return Cursor{}, err
 	}
 	cursor := j.cursorAt(m.State)
-	if j.record.Input == backend.Terminal {
+	if j.record.Input == backend.Terminal && !m.Secret {
 		cursor.echo = []byte(input.Text)
 	}
 	return cursor, nil

@@ -72,14 +72,17 @@ const (
 func Typed(text []byte, bracketedPaste bool) []byte {
 	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
 	body := bytes.TrimSuffix(text, []byte("\n"))
-	if bracketedPaste && isPaste(body) {
+	if bracketedPaste && spansLines(body) {
 		text = slices.Concat([]byte(pasteStart), body, []byte(pasteEnd), text[len(body):])
 	}
 	return bytes.ReplaceAll(text, []byte("\n"), []byte("\r"))
 }
 
-// isPaste does not count empty lines at either end: they are presses of Enter.
-func isPaste(text []byte) bool {
+// IsPaste reports whether Typed made a paste of its text.
+func IsPaste(typed []byte) bool { return bytes.HasPrefix(typed, []byte(pasteStart)) }
+
+// spansLines does not count empty lines at either end: they are presses of Enter.
+func spansLines(text []byte) bool {
 	return bytes.Contains(bytes.Trim(text, "\n"), []byte("\n")) &&
 		!bytes.ContainsFunc(text, func(r rune) bool { return unicode.IsControl(r) && r != '\t' && r != '\n' })
 }
