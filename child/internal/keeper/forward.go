@@ -85,6 +85,15 @@ func (j *job) hurryForwarders() {
 	}
 }
 
+// returnStreams keeps a keeper that outlasts its owner from holding the owner's pipeline open.
+func (j *job) returnStreams() {
+	for number, lent := range j.setup.Forward {
+		if lent {
+			_ = ownStream(number).Close()
+		}
+	}
+}
+
 // readerGone stops the job, as in a pipeline.
 func (j *job) readerGone() {
 	j.update(func(s *wire.State) { s.ReaderGone = true })

@@ -51,6 +51,7 @@ func (j *job) supervise(ownerGone <-chan struct{}) {
 		case <-s.overdue:
 			if len(j.tree.Processes()) > 0 {
 				j.update(func(state *wire.State) { state.Stuck = true })
+				j.returnStreams()
 			}
 		case <-deadline:
 			s.stopBy(store.ByDeadline)
