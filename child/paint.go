@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"time"
 
@@ -17,7 +18,11 @@ const (
 	// frameGap is the least time between two frames.
 	frameGap = 8 * time.Millisecond
 	// scrollBatch bounds the scrolled text that is held for one paint.
-	scrollBatch = 256 << 10
+	scrollBatch = 64 << 10
+	// A window that needs longer than scrollPatience to catch up gets only the last scrollKept
+	// bytes. Otherwise a flood would still be scrolling by, long after Ctrl-C had ended it.
+	scrollPatience = 500 * time.Millisecond
+	scrollKept     = 128 << 10
 )
 
 // Window is a person's terminal, which must be in raw mode.
@@ -129,14 +134,25 @@ func (p *painting) scroll(ctx context.Context, state *wire.State) error {
 	defer log.Close()
 	scanner := log.Scan()
 	defer scanner.Close()
-	scanner.Seek(func(at logfile.Position) bool { return at[logfile.Transcript].Bytes <= p.scrolled })
+	seek := func() {
+		scanner.Seek(func(at logfile.Position) bool { return at[logfile.Transcript].Bytes <= p.scrolled })
+	}
+	seek()
 	var batch []byte
-	for ctx.Err() == nil {
+	skipping := false
+	for began := time.Now(); ctx.Err() == nil; {
 		piece, ok := scanner.NextOf(logfile.Transcript)
 		if !ok || piece.Start.Bytes >= end {
 			break
 		}
-		batch = append(batch, piece.From(p.scrolled).Until(end).Data...)
+		if piece.End.Bytes <= p.scrolled {
+			continue
+		}
+		text := piece.From(p.scrolled).Until(end).Data
+		if skipping {
+			text, skipping = text[bytes.IndexByte(text, '\n')+1:], false
+		}
+		batch = append(batch, text...)
 		if cut := bytes.LastIndexByte(batch, '\n') + 1; len(batch) > scrollBatch {
 			cut = cmp.Or(cut, len(batch))
 			p.painter.Scrolled(batch[:cut])
@@ -144,6 +160,11 @@ func (p *painting) scroll(ctx context.Context, state *wire.State) error {
 				return err
 			}
 			batch = append(batch[:0], batch[cut:]...)
+			if end-piece.End.Bytes > 2*scrollKept && time.Since(began) > scrollPatience {
+				batch = fmt.Appendf(batch[:0], "[proctor: skipped output that came too fast to show; see proctor logs %s]\n", p.job.ID())
+				p.scrolled, skipping = end-scrollKept, true
+				seek()
+			}
 		}
 	}
 	p.painter.Scrolled(batch)

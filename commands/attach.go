@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -47,11 +48,19 @@ func (a *app) attach(c *cli.Context) error {
 		if sig, ok := signalIn(ctx); ok {
 			return sig.status()
 		}
-		if err != nil && ctx.Err() == nil {
+		if err != nil && ctx.Err() == nil && !endsSoon(ctx, job) {
 			return err
 		}
 		return a.sayLeft(c.Context, job)
 	})
+}
+
+// endsSoon tells a job whose keeper was killed, which has an end to report, from one that cannot be reached.
+func endsSoon(ctx context.Context, job *child.Job) bool {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	_, err := job.Await(ctx, child.Until{})
+	return err == nil
 }
 
 func (a *app) checkAttachable(ctx context.Context, job *child.Job) error {
@@ -76,6 +85,8 @@ func (a *app) sayLeft(ctx context.Context, job *child.Job) error {
 		return err
 	case a.json:
 		return a.console.Out.JSON(reply.StateOf(info))
+	case info.EndedBy == child.EndedLost:
+		a.warn(info.ID + " is lost. " + info.Note)
 	case info.Live:
 		a.warn("left " + info.ID + ", which runs on")
 	default:
