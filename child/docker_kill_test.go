@@ -231,3 +231,15 @@ func TestDockerFindsSurvivors(t *testing.T) {
 		t.Errorf("%d are left", left)
 	}
 }
+
+func TestDockerMarksByEnvironmentWhereTheLimitIsFixed(t *testing.T) {
+	underEachShell(t, func(d *docked) {
+		d.docker("run", "-d", "--init", "--ulimit", "locks=1000", "--name", d.name, d.image, "sleep", "603")
+		d.use(child.Config{Docker: child.Docker{UseExisting: true}})
+		job := d.start(child.Spec{Line: "(setsid sleep 601 &); env -i sleep 601"})
+		d.awaitCount("sleep 601", 2)
+		if d.must(job.Stop(d.ctx, child.StopOptions{})); d.count("sleep 601") != 0 {
+			d.Error("a sleeper is left")
+		}
+	})
+}

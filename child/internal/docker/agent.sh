@@ -59,6 +59,7 @@ related() {
 }
 
 examine() {
+	[ "$action" != enough ] || return 0
 	[ "$1" -gt 1 ] && [ "$1" != "$leader" ] && [ "$1" != $$ ] && stat_of "$1" || return 0
 	case $theirs in *" $session "*) return 0 ;; esac
 	if [ "$start" -lt "$born" ] || { [ "$parent" = 0 ] && [ "$wrapper" != 0 ]; }; then
@@ -108,6 +109,10 @@ scan() {
 }
 
 show() { printf 'process %s\n' "$line"; }
+
+show_one() { show; action=enough; }
+
+enough() { :; }
 
 halt() {
 	[ "$group" -le 1 ] || [ "$group" = "$leader" ] || kill -s STOP -- "-$group" || kill -STOP "-$group"
@@ -249,6 +254,7 @@ answer() {
 		memory_kills
 		;;
 	list) scan show "$1" ;;
+	any) scan show_one "$1" ;;
 	describe) scan show && for_members cmdline head -c 256 ;;
 	calls) scan calls ;;
 	ports) listeners && scan : && { for_members fd ls -ln || echo unattributed; } ;;

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/moby/moby/client"
@@ -123,7 +124,10 @@ func (w *watcher) round() (left bool, err error) {
 			return true, err
 		}
 	}
-	request := "list"
+	request := "any"
+	if w.terminating.Load() {
+		request = "list"
+	}
 	if time.Since(w.began) < young {
 		request += " young"
 	}
@@ -132,7 +136,7 @@ func (w *watcher) round() (left bool, err error) {
 	if err != nil || len(members) == 0 {
 		return false, err
 	}
-	if w.witness = members[0].birth; w.terminating.Load() {
+	if w.witness = members[0].birth; strings.HasPrefix(request, "list") {
 		w.terminate(ctx, agent, members)
 	}
 	return true, nil
