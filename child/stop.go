@@ -79,12 +79,12 @@ func (j *Job) stop(ctx context.Context, options StopOptions, cause string) error
 	}
 	for {
 		state, changed, l := j.snapshot()
-		if state.Finished != 0 {
-			limit = ctx
-			changed = nil
-		} else if l == nil {
+		switch {
+		case state.Finished != 0:
+			limit, changed = ctx, nil
+		case l == nil:
 			return j.stopSurvivors(ctx, request)
-		} else if state.Stuck {
+		case state.Stuck:
 			return j.errSurvivors(ctx)
 		}
 		select {
