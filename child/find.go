@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/proctor/proctor/child/internal/backend"
 	"github.com/proctor/proctor/child/internal/store"
@@ -112,28 +113,35 @@ func (m *Manager) sees(r store.Start) bool {
 // open finds a job through its keeper, or else on disk. It returns nil for one
 // that is not there, or not to be seen. The caller keeps the job or hangs up on it.
 func (m *Manager) open(ctx context.Context, id string, probe wire.Probe) (*Job, *wire.Findings) {
-	record, err := m.store.Read(id)
-	if err == nil && !m.sees(record.Start) {
-		return nil, nil
-	}
-	if record.Finished == 0 {
+	for began := time.Now(); ; time.Sleep(time.Millisecond) {
+		record, err := m.store.Read(id)
+		switch {
+		case err == nil && !m.sees(record.Start):
+			return nil, nil
+		case record.Finished != 0:
+			return m.fromDisk(id, record, nil, false), nil
+		}
 		// The keeper knows all that the record would say, so a damaged one stops nothing.
 		if j, findings := m.visit(ctx, id, probe); j != nil {
-			if !m.sees(j.record) {
-				j.hangUp()
-				return nil, nil
+			if m.sees(j.record) {
+				return j, findings
 			}
-			return j, findings
+			j.hangUp()
+			return nil, nil
 		}
+		if errors.Is(err, store.ErrNoRecord) {
+			return nil, nil
+		}
+		held := m.store.Held(id)
+		if held && time.Since(began) < lockLag {
+			continue
+		}
+		// It may have finished, or been removed, since the first reading.
+		if record, err = m.store.Read(id); errors.Is(err, store.ErrNoRecord) || !m.sees(record.Start) {
+			return nil, nil
+		}
+		return m.fromDisk(id, record, err, held), nil
 	}
-	held := record.Finished == 0 && m.store.Held(id)
-	if record.Finished == 0 && !held {
-		record, err = m.store.Read(id) // it may have finished since the first reading
-	}
-	if errors.Is(err, store.ErrNoRecord) || !m.sees(record.Start) {
-		return nil, nil
-	}
-	return m.fromDisk(id, record, err, held), nil
 }
 
 func (m *Manager) fromDisk(id string, record store.Record, damage error, held bool) *Job {

@@ -61,11 +61,12 @@ func (j *Job) withoutKeeper() {
 	state := *j.state
 	j.mu.Unlock()
 	state.Seq++
+	held := !j.own && stillHeld(s, j.ID())
 	record, err := s.Read(j.ID())
 	switch {
 	case err == nil && record.Finished != 0:
 		state = wire.State{Seq: state.Seq, Outcome: record.Outcome}
-	case !j.own && s.Held(j.ID()):
+	case held:
 		// Its keeper lives, but cannot be reached.
 	default:
 		if state.Exit == nil {
@@ -78,6 +79,18 @@ func (j *Job) withoutKeeper() {
 	}
 	j.advance(&state, nil)
 	j.settle()
+}
+
+// lockLag is how long a keeper that is starting or dying may hold its lock without an endpoint.
+const lockLag = 500 * time.Millisecond
+
+func stillHeld(s store.Store, id string) bool {
+	for began := time.Now(); s.Held(id); time.Sleep(time.Millisecond) {
+		if time.Since(began) > lockLag {
+			return true
+		}
+	}
+	return false
 }
 
 // logEnd is how far the log reaches on disk, or known if that is further.

@@ -91,13 +91,8 @@ func TestAttachSurvivesAKilledKeeper(t *testing.T) {
 	d.open("attach", "job")
 	d.see("ready")
 	_ = syscall.Kill(d.keeperOfJob(), syscall.SIGKILL)
-	d.see("keeper")
-	// A dying keeper may close its socket before its lock, and then reads as out of reach.
-	status := 1
-	if strings.Contains(d.view().text, "is lost") {
-		status = 0
-	}
-	d.closes(status).checkHarmless(t)
+	d.see("is lost")
+	d.closes(0).checkHarmless(t)
 }
 
 func TestAttachFollowsTheWindow(t *testing.T) {

@@ -91,6 +91,9 @@ func RowOf(info child.Info) Row {
 func Of(info child.Info, text child.Text, reason string) Reply {
 	r := Reply{State: StateOf(info), Reason: reason, Stdout: text.Stdout, Stderr: text.Stderr}
 	r.addNote(text.Note)
+	if reason == string(child.ReasonInput) && r.Waiting == "" && info.Live {
+		r.Waiting = child.WaitingInput // a program at a prompt may stir for an instant
+	}
 	if info.Exited && (reason == ReasonTimeout || reason == string(child.ReasonInput)) && r.Left == 0 {
 		r.Reason = "" // the exit came between the wait and the look
 	}
