@@ -101,7 +101,10 @@ func TestServeEndsThoughNobodyReads(t *testing.T) {
 		done <- Serve(t.Context(), mcp.NewServer(&mcp.Implementation{Name: "test"}, nil), strings.NewReader(flood), out)
 	}()
 	select {
-	case <-done:
+	case err := <-done:
+		if err != nil {
+			t.Error(err)
+		}
 	case <-time.After(time.Minute):
 		t.Fatal("Serve outlasts its input")
 	}

@@ -56,7 +56,7 @@ func Duration(text string) (time.Duration, error) {
 	if seconds, err := Number(text); err == nil {
 		return Scale(seconds, time.Second), nil
 	}
-	d, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", "")))
+	d, err := time.ParseDuration(strings.ToLower(strings.Join(strings.Fields(text), "")))
 	if err != nil || d < 0 {
 		return 0, Wants("a duration such as 30, 1.5, 500ms or 2m", text)
 	}

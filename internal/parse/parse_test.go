@@ -13,8 +13,10 @@ import (
 func check[T comparable](t *testing.T, parser func(string) (T, error), good map[string]T, bad ...string) {
 	t.Helper()
 	for text, want := range good {
-		if got, err := parser(text); got != want || err != nil {
-			t.Errorf("%q gives %v, %v; want %v", text, got, err, want)
+		for _, text := range []string{text, " " + text + "\r\n"} {
+			if got, err := parser(text); got != want || err != nil {
+				t.Errorf("%q gives %v, %v; want %v", text, got, err, want)
+			}
 		}
 	}
 	for _, text := range append(bad, "", "hunter2") {
@@ -25,35 +27,35 @@ func check[T comparable](t *testing.T, parser func(string) (T, error), good map[
 }
 
 func TestNumber(t *testing.T) {
-	check(t, parse.Number, map[string]float64{"0": 0, " 1.5\r\n": 1.5, "010": 10, "1e3": 1000, ".5": 0.5, "+2": 2},
+	check(t, parse.Number, map[string]float64{"0": 0, "1.5": 1.5, "010": 10, "1e3": 1000, ".5": 0.5, "+2": 2},
 		"-1", "1,5", "1,000", "1 000", "1_000", "0x10", "NaN", "Inf", "1e999", "１")
 }
 
 func TestCount(t *testing.T) {
 	port := func(text string) (int64, error) { return parse.Count(text, 1, 65535) }
-	check(t, port, map[string]int64{"1": 1, " 080 ": 80, "65535": 65535}, "0", "65536", "1.5", "0x50", "99999999999999999999")
+	check(t, port, map[string]int64{"1": 1, "080": 80, "65535": 65535}, "0", "65536", "1.5", "0x50", "99999999999999999999")
 }
 
 func TestDuration(t *testing.T) {
 	const longest = 50 * 365 * 24 * time.Hour
 	check(t, parse.Duration, map[string]time.Duration{
-		"30": 30 * time.Second, "1.5": 1500 * time.Millisecond, "500ms": 500 * time.Millisecond, " 2 M": 2 * time.Minute,
+		"30": 30 * time.Second, "1.5": 1500 * time.Millisecond, "500ms": 500 * time.Millisecond, "2 M": 2 * time.Minute,
 		"1h30m": 90 * time.Minute, "0": 0, "1e-12": 1, "1e300": longest, "2000000h": longest,
 	}, "-1", "-1s", "1,5", "1d", "1:30", "ms")
 }
 
 func TestSize(t *testing.T) {
-	check(t, parse.Size, map[string]int64{"4096": 4096, "10b": 10, "512k": 512 << 10, "64MiB": 64 << 20, " 1.5 gb ": 3 << 29, "1T": 1 << 40},
+	check(t, parse.Size, map[string]int64{"4096": 4096, "10b": 10, "512k": 512 << 10, "64MiB": 64 << 20, "1.5 gb": 3 << 29, "1T": 1 << 40},
 		"0", "-1k", "1kk", "1ib", "MiB", "1,5M", "1e30", "0.1")
 }
 
 func TestBool(t *testing.T) {
-	check(t, parse.Bool, map[string]bool{"TRUE": true, " yes": true, "1": true, "On": true, "False\r": false, "0": false, "no": false, "off": false}, "2", "t")
+	check(t, parse.Bool, map[string]bool{"TRUE": true, "yes": true, "1": true, "On": true, "False": false, "0": false, "no": false, "off": false}, "2", "t")
 }
 
 func TestWord(t *testing.T) {
 	mode := func(text string) (string, error) { return parse.Word(text, "host", "docker") }
-	check(t, mode, map[string]string{"host": "host", " Docker ": "docker"}, "dock")
+	check(t, mode, map[string]string{"host": "host", "Docker": "docker"}, "dock")
 }
 
 func TestList(t *testing.T) {
