@@ -80,7 +80,7 @@ func (m *Manager) checkLost(ctx context.Context, fix bool) Check {
 	infos, _ := m.List(ctx, ListOptions{})
 	var lost []string
 	for _, info := range infos {
-		if info.EndedBy == EndedLost {
+		if info.EndedBy == EndedByLost {
 			lost = append(lost, info.ID)
 		}
 	}

@@ -22,7 +22,7 @@ const (
 	EndedByDeadline Cause = store.ByDeadline
 	EndedByIdle     Cause = store.ByIdle // Spec.Idle, or the watchdog
 	EndedByOwner    Cause = store.ByOwner
-	EndedLost       Cause = store.Lost // its keeper or container was killed
+	EndedByLost     Cause = store.Lost // its keeper or container was killed
 )
 
 // Waiting says what a job is blocked on.
@@ -55,8 +55,8 @@ type Info struct {
 	ExitCode int
 	Signal   Signal
 	EndedBy  Cause
-	// ReaderGone says that a write to Spec.Stdout or Spec.Stderr failed.
-	ReaderGone bool
+	// WriterFailed says that a write to Spec.Stdout or Spec.Stderr failed.
+	WriterFailed bool
 
 	Stale     bool // the watchdog finds it silent
 	Waiting   Waiting
@@ -95,7 +95,7 @@ func (j *Job) info(findings *wire.Findings) Info {
 	info := Info{
 		ID: r.ID, Name: r.Name, Command: r.Command, Dir: r.Dir, Terminal: r.Input == backend.Terminal, Detached: r.Detached,
 		Sandbox: r.Sandbox, Pid: r.Pid, Owner: r.Owner, OwnerPid: r.OwnerPid, Created: time.Unix(0, r.Created),
-		Live: state.Finished == 0, Exited: state.Exit != nil, ExitCode: -1, Stale: state.Stale, ReaderGone: state.ReaderGone,
+		Live: state.Finished == 0, Exited: state.Exit != nil, ExitCode: -1, Stale: state.Stale, WriterFailed: state.WriterFailed,
 		Note: cmp.Or(j.damage, noteOn(state, l)),
 	}
 	if state.Exit != nil && !state.Exit.Lost {

@@ -19,7 +19,7 @@ func TestLibraryStreamsAreExactAndLogged(t *testing.T) {
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
 	var stdout, stderr bytes.Buffer
 	job := u.start(child.Spec{Line: "cat; echo end >&2", Stdin: bytes.NewReader(data), Stdout: &stdout, Stderr: &stderr})
-	if info := u.wait(job); info.ExitCode != 0 || info.ReaderGone || !bytes.Equal(stdout.Bytes(), data) || stderr.String() != "end\n" {
+	if info := u.wait(job); info.ExitCode != 0 || info.WriterFailed || !bytes.Equal(stdout.Bytes(), data) || stderr.String() != "end\n" {
 		t.Errorf("got %d bytes, %q and %+v", stdout.Len(), stderr.String(), info)
 	}
 	if logged, err := io.ReadAll(job.Output(u.ctx, child.Stdout)); err != nil || !bytes.Equal(logged, data) {
@@ -41,7 +41,7 @@ func TestLibraryFailedWriterStopsTheJob(t *testing.T) {
 	reader, broken := io.Pipe()
 	libCheck(t, reader.Close())
 	for line, stopped := range map[string]bool{"yes": true, "echo once; " + testenv.NewSleepers(t).Command(): true, "echo once": false} {
-		if info := u.wait(u.start(child.Spec{Line: line, Stdout: broken})); !info.ReaderGone || stopped && info.EndedBy != child.EndedByOwner {
+		if info := u.wait(u.start(child.Spec{Line: line, Stdout: broken})); !info.WriterFailed || stopped && info.EndedBy != child.EndedByOwner {
 			t.Errorf("%s: got %+v", line, info)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"regexp"
 
 	"github.com/proctor/proctor/child/internal/backend"
+	"github.com/proctor/proctor/child/internal/store"
 	"github.com/proctor/proctor/child/internal/wire"
 	"github.com/proctor/proctor/display"
 	"github.com/proctor/proctor/internal/fault"
@@ -136,7 +137,7 @@ func joinSentences(first, second string) string {
 func textOf(t view.Text) Text {
 	text := Text{Stdout: t.Stdout, Stderr: t.Stderr}
 	if t.Dropped {
-		text.Note = "Some output was dropped to keep the log within its limit (--max-log)."
+		text.Note = "Some output was dropped, at the log's limit (--max-log) or by a disk fault."
 	}
 	return text
 }
@@ -266,8 +267,14 @@ func (j *Job) Copy(ctx context.Context, stdout, stderr io.Writer, o CopyOptions)
 		last := !o.Follow || l == nil
 		src := j.source(state)
 		src.Live = !last
-		if err := copier.Copy(src); err != nil || last {
+		if err := copier.Copy(src); err != nil {
 			return cmp.Or(refused, j.errReading(err))
+		}
+		if last {
+			if o.Follow && state.Finished == 0 && state.EndedBy != store.Lost {
+				return j.errUnreachable()
+			}
+			return nil
 		}
 		j.wakeAfter(state, l)
 		select {

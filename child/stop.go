@@ -131,8 +131,8 @@ func (j *Job) errSurvivors(ctx context.Context) error {
 		j.ID(), len(info.Processes), strings.Join(names, ", "))
 }
 
-// Signal delivers a signal to the job's foreground process group, and waits for
-// nothing. On a finished job it does nothing.
+// Signal delivers a signal and waits for nothing: Graceful and Force to every process,
+// and any other to the foreground process group. On a finished job it does nothing.
 func (j *Job) Signal(ctx context.Context, sig Signal) error {
 	sig, err := ParseSignal(string(sig))
 	if err != nil {

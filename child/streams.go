@@ -158,7 +158,7 @@ func (c *copiers) wait(j *Job, state *wire.State, stopped <-chan struct{}) {
 	}
 	if c.broken.Err() != nil {
 		last := *state
-		last.ReaderGone = true
+		last.WriterFailed = true
 		j.mu.Lock()
 		j.state = &last
 		j.mu.Unlock()

@@ -85,7 +85,7 @@ func (a *app) sayLeft(ctx context.Context, job *child.Job) error {
 		return err
 	case a.json:
 		return a.console.Out.JSON(reply.StateOf(info))
-	case info.EndedBy == child.EndedLost:
+	case info.EndedBy == child.EndedByLost:
 		a.warn(info.ID + " is lost. " + info.Note)
 	case info.Live:
 		a.warn("left " + info.ID + ", which runs on")

@@ -160,11 +160,11 @@ func (r *foreground) conclude(ctx context.Context, job *child.Job, info child.In
 	}
 	r.explainEnd(info)
 	// A pipe that closes is no failure, but a file that refuses a write is. If stderr takes the message, it was stdout that failed.
-	if info.ReaderGone && isStorage(r.console.Out) &&
+	if info.WriterFailed && isStorage(r.console.Out) &&
 		r.console.Err.Printf("proctor: cannot write the output of %s: is the disk full? (proctor logs %[1]s has it)\n", info.ID) == nil {
 		return exitStatus(statusOwnFailure)
 	}
-	if r.confined && info.ExitCode != 0 && !info.ReaderGone {
+	if r.confined && info.ExitCode != 0 && !info.WriterFailed {
 		// The output has been shown; this is only for what the sandbox makes of it.
 		if text, _, err := job.Unread(ctx, child.Cursor{}, 0); err == nil && strings.Contains(text.Note, "sandbox") {
 			r.warn(text.Note)

@@ -168,7 +168,7 @@ func shorten(command string) string {
 func stateText(info child.Info) string {
 	state := "exited " + strconv.Itoa(info.ExitCode)
 	switch {
-	case info.EndedBy == child.EndedLost:
+	case info.EndedBy == child.EndedByLost:
 		state = "lost"
 	case info.Waiting != "" && !info.Exited:
 		return "wants " + string(info.Waiting)

@@ -16,7 +16,7 @@ const (
 	// statusOwnFailure stands for statusFailure in run and wait, where 1 is the job's to give.
 	statusOwnFailure = 125
 	statusSignal     = 128
-	statusReaderGone = statusSignal + 13
+	statusBrokenPipe = statusSignal + 13
 )
 
 // exitStatus ends a command that has already said what there is to say.
@@ -53,8 +53,8 @@ func statusOf(info child.Info) exitStatus {
 		return statusTimeout
 	case info.ExitCode == -1:
 		return statusOwnFailure
-	case info.ReaderGone && info.EndedBy == child.EndedByOwner:
-		return statusReaderGone
+	case info.WriterFailed && info.EndedBy == child.EndedByOwner:
+		return statusBrokenPipe
 	}
 	return exitStatus(info.ExitCode)
 }

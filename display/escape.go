@@ -1,5 +1,6 @@
 // Package display makes text safe to show. Everything that proctor writes for
 // a person goes through a Stream, and the rule that it applies is in escape.go.
+// It is not part of the Go API, which is child and mcpserver.
 package display
 
 import (

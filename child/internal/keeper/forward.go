@@ -96,7 +96,7 @@ func (j *job) returnStreams() {
 
 // readerGone stops the job, as in a pipeline.
 func (j *job) readerGone() {
-	j.update(func(s *wire.State) { s.ReaderGone = true })
+	j.update(func(s *wire.State) { s.WriterFailed = true })
 	j.requestStop(wire.Stop{Signal: backend.SIGTERM, Grace: j.setup.Grace, By: store.ByOwner})
 }
 

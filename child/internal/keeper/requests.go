@@ -3,6 +3,7 @@ package keeper
 import (
 	"time"
 
+	"github.com/proctor/proctor/child/internal/backend"
 	"github.com/proctor/proctor/child/internal/wire"
 	"github.com/proctor/proctor/internal/fault"
 )
@@ -24,6 +25,11 @@ func (j *job) answer(c *client, r *wire.Request, payload []byte) *wire.Message {
 		err = errFinished(j.record.ID)
 	case r.Op == wire.OpStop && r.Stop != nil:
 		j.requestStop(*r.Stop)
+	case r.Op == wire.OpSignal && r.Signal == backend.SIGKILL:
+		j.requestStop(wire.Stop{Signal: r.Signal})
+	case r.Op == wire.OpSignal && r.Signal == backend.SIGTERM:
+		j.sent(r.Signal)
+		j.tree.Terminate()
 	case r.Op == wire.OpSignal:
 		err = j.signal(r.Signal)
 	case r.Op == wire.OpResize:

@@ -155,8 +155,8 @@ type State struct {
 	Asking bool `json:"asking,omitempty"`
 	// Stuck says that processes have outlived SIGKILL by KillPatience.
 	Stuck bool `json:"stuck,omitempty"`
-	// ReaderGone says that the job's output could not be forwarded, which stops it.
-	ReaderGone bool `json:"readerGone,omitempty"`
+	// WriterFailed says that the job's output could not be forwarded, which stops it.
+	WriterFailed bool `json:"writerFailed,omitempty"`
 	// Untyped is how many bytes of input the job has yet to take.
 	Untyped int `json:"untyped,omitempty"`
 	// Trouble says why the job's record or log is not on disk.
