@@ -88,7 +88,7 @@ func TestDockerRecoversFromTheContainersDeath(t *testing.T) {
 		job := d.start(child.Spec{Line: "echo kept >/note; echo ready; sleep 600", Terminal: death[0] == "restart"})
 		d.awaitText(job, "ready")
 		d.docker(append(death, d.name)...)
-		if info, _ := d.finish(job); info.EndedBy != child.EndedLost || !strings.Contains(info.Note, "container") {
+		if info, _ := d.finish(job); info.EndedBy != child.EndedByLost || !strings.Contains(info.Note, "container") {
 			t.Errorf("%s: %+v", death, info)
 		}
 		d.prints("[ -e /note ] && echo reused || echo new", map[bool]string{false: "reused\n", true: "new\n"}[death[0] == "rm"])

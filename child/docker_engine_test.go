@@ -315,7 +315,7 @@ func TestDockerRecoversFromTheEnginesDeath(t *testing.T) {
 	job := d.start(child.Spec{Line: dockerTree})
 	d.awaitCount("sleep 601", 5)
 	d.command(asDockerRoot("sh", "-c", `kill -KILL "$(cat "$0/docker.pid")"`, folder)...)
-	if info, _ := d.finish(job); info.EndedBy != child.EndedLost || !strings.Contains(info.Note, "engine") {
+	if info, _ := d.finish(job); info.EndedBy != child.EndedByLost || !strings.Contains(info.Note, "engine") {
 		t.Errorf("%+v", info)
 	}
 	d.refuses(child.Spec{Line: "true"}, child.ErrDockerUnavailable, "cannot reach")
@@ -355,7 +355,7 @@ func TestDockerModeOnPodman(t *testing.T) {
 		t.Errorf("got the note %q", note)
 	}
 	d.docker("kill", d.name)
-	if info, _ := d.finish(job); info.EndedBy != child.EndedLost {
+	if info, _ := d.finish(job); info.EndedBy != child.EndedByLost {
 		t.Errorf("%+v", info)
 	}
 	d.worksWhole()

@@ -112,7 +112,7 @@ func TestDockerKillsWhatIsHardToKill(t *testing.T) {
 func TestDockerKillsAJobWhoseWrapperIsKilled(t *testing.T) {
 	d := newDocked(t)
 	info, _ := d.finish(d.start(child.Spec{Line: "(setsid sleep 601 &); kill -9 $PPID; sleep 601"}))
-	if info.EndedBy != child.EndedLost || d.count("sleep 601") != 0 {
+	if info.EndedBy != child.EndedByLost || d.count("sleep 601") != 0 {
 		t.Errorf("%+v", info)
 	}
 }
@@ -200,7 +200,7 @@ func TestDockerJobEndsWhenOwnerAndKeeperAreKilled(t *testing.T) {
 
 		job, err := d.use(child.Config{AllJobs: true, Docker: child.Docker{UseExisting: true}}).Get(d.ctx, id)
 		d.must(err)
-		if info := d.info(job); info.Live || info.EndedBy != child.EndedLost || d.count("sleep 603") != 1 {
+		if info := d.info(job); info.Live || info.EndedBy != child.EndedByLost || d.count("sleep 603") != 1 {
 			d.Errorf("%+v", info)
 		}
 	})
@@ -222,7 +222,7 @@ func TestDockerFindsSurvivors(t *testing.T) {
 	defer manager.Close()
 	job, err := manager.Get(d.ctx, id)
 	d.must(err)
-	testenv.Eventually(t, "the job to read as lost", func() bool { return d.info(job).EndedBy == child.EndedLost })
+	testenv.Eventually(t, "the job to read as lost", func() bool { return d.info(job).EndedBy == child.EndedByLost })
 	if info := d.info(job); !info.Live || len(info.Processes) != 6 {
 		t.Errorf("%+v", info)
 	}
