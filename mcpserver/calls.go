@@ -24,8 +24,7 @@ func (c *call) spawn(ctx context.Context) (json.RawMessage, error) {
 	timeout := a.milliseconds("timeoutMs", reply.DefaultWait)
 	spec := child.Spec{
 		Line: a.text("command"), Dir: a.text("cwd"), Name: a.text("name"),
-		// Nobody is there to press a key in a pager.
-		Env:      append([]string{"PAGER=cat", "GIT_PAGER=cat", "MANPAGER=cat"}, a.variables("env")...),
+		Env:      append(unattended(a.flag("tty")), a.variables("env")...),
 		Terminal: a.flag("tty"), Cols: a.count("cols"), Rows: a.count("rows"), Pipe: a.flag("stdin"), Detach: a.flag("detach"),
 		Deadline: a.milliseconds("deadlineMs", 0), Idle: a.milliseconds("idleMs", 0),
 		Progress: c.progress.say, PullTimeout: min(max(timeout, time.Millisecond), callMax),
