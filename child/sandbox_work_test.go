@@ -121,3 +121,15 @@ func TestSandboxTerminal(t *testing.T) {
 		}
 	})
 }
+
+// One set of rules serves on machines with different back ends.
+func TestSandboxOpensTerminalsWithTheirFolderAllowed(t *testing.T) {
+	inSandboxes(t, func(s *sandboxed) {
+		s.enforce(child.Sandbox{AllowWrite: []string{"/dev/pts"}})
+		s.works(s.python(`import os; os.openpty()`))
+		if s.backEnd != underAlone {
+			s.prints("ls /dev/pts", "ptmx\n")
+			s.works("test $(stat -c %d /dev/pts) != " + strings.TrimSpace(s.outside("stat -c %d /dev/pts")))
+		}
+	}, underBubblewrap, underLandlock, underAlone)
+}

@@ -26,7 +26,9 @@ func choose(r Rules, network, forced string) (p *policy, lack string) {
 	case (forced == "" || forced == bubblewrap) && p.program != "" && (trusted || works(p, bubblewrap)):
 		if p.backEnd = bubblewrap; ordinary && abi >= abiRename && forced == "" {
 			p.fallback = landlock
-		} else if p.plan("").holdsLinks() {
+		} else if current := p.plan(""); p.deniedLink(current) != "" {
+			return nil, "bubblewrap cannot stop a job from replacing a symlink in --deny-write (name its target instead)"
+		} else if current.holdsLinks() {
 			lack = "cannot stop a job from replacing a symlink to a protected path (put the file itself in the link's place, or name it in --allow-write)"
 		}
 	case forced == bubblewrap:

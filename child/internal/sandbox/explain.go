@@ -3,9 +3,12 @@
 package sandbox
 
 import (
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+
+	"golang.org/x/sys/unix"
 )
 
 // How much of the output's end is searched.
@@ -21,6 +24,8 @@ const (
 	stateNote   = likely + "proctor's own state is hidden from jobs (--sandbox off shows it)."
 	deniedNote  = likely + "that path is read-only (--deny-write or SANDBOX_DENY_WRITE names it)."
 	guardNote   = likely + "git hooks and config, start-up files and client settings are read-only, and their folders cannot be moved (naming the path in --allow-write or SANDBOX_ALLOW_WRITE allows it)."
+	configNote  = likely + "git's config is read-only, since it can name programs to run (--allow-write .git/config or SANDBOX_ALLOW_WRITE allows it; git -c NAME=VALUE needs no write)."
+	ptyNote     = likely + "without namespaces a job cannot open a new terminal (give the job itself one, or --allow-write /dev/pts allows it)."
 	writeNote   = likely + "a job writes only the workdir, the temp folder and tool caches (--allow-write or SANDBOX_ALLOW_WRITE allows another path)."
 	rootNote    = likely + "under --fs-root a job writes only that folder and $TMPDIR (--allow-write allows another path)."
 )
@@ -51,6 +56,9 @@ func (p *policy) explain(line string, current func() plan) string {
 	switch {
 	case says("docker daemon", "docker.sock", "connect to bus", "scope bus") || refused && says("socket", ".sock", "dial unix"):
 		return socketNote
+	case p.backEnd == landlockAlone && !withinAny("/dev/pts", p.named) &&
+		(says("out of pty devices", "no more ptys") || refused && says("pseudo-terminal", "openpty", "forkpty", "/dev/pts", "create window failed")):
+		return ptyNote
 	case p.proxied() && (offline || says(RefusalText, "tunnel failed", "tunnel connection failed", "403 from proxy")):
 		return domainNote
 	case p.network == networkNone && offline:
@@ -78,15 +86,39 @@ func (p *policy) explainPath(line string, refused bool, current plan) string {
 			return readNote
 		case withinAny(path, p.denyWrite):
 			return deniedNote
+		case e.access == readOnly && e.path == filepath.Join(p.workdir, ".git/config"):
+			return configNote
 		case e.access == readOnly && e.path != "", e.origin == byPin && e.path == path:
 			return guardNote
 		}
 	}
 	switch {
-	case refused && (p.backEnd == bubblewrap || p.backEnd == landlock), strings.Contains(strings.ToLower(line), "busy"):
+	case refused && (p.backEnd == bubblewrap || p.backEnd == landlock || p.refusedAnyway(words, current)), strings.Contains(strings.ToLower(line), "busy"):
 		return ""
 	case p.privateTemp != "":
 		return rootNote
 	}
 	return writeNote
+}
+
+// refusedAnyway reports whether the last path among a line's words is one that the sandbox
+// leaves writable, or that the user could not write without it. The first word is the program that complains.
+func (p *policy) refusedAnyway(words []string, current plan) bool {
+	for i, word := range slices.Backward(words) {
+		if i == 0 || !strings.Contains(word, "/") {
+			continue
+		}
+		path := resolve(from(p.workdir, word))
+		if !filepath.IsAbs(word) && !exists(path) { // it may be relative to another folder
+			return false
+		}
+		if current.at(path).access == writable {
+			return true
+		}
+		for !exists(path) && path != "/" {
+			path = filepath.Dir(path)
+		}
+		return unix.Access(path, unix.W_OK) != nil
+	}
+	return false
 }

@@ -49,7 +49,8 @@ func (p *policy) layout(current plan) *layout {
 		l.ownMounts = yes
 	}
 	for _, e := range current.entries {
-		if e.path != "/" || e.access != writable {
+		// The host's /dev/pts would cover the cell's own, and its ptmx cannot be opened.
+		if e.path != "/" && e.path != "/dev/pts" || e.access != writable {
 			l.mounts = append(l.mounts, string(current.mountKind(e))+e.path)
 		}
 	}
@@ -89,6 +90,17 @@ func (p plan) paths(access access) (paths []string) {
 // holdsLinks reports whether some link must be kept in place.
 func (p plan) holdsLinks() bool {
 	return slices.ContainsFunc(p.entries, func(e entry) bool { return e.origin == byLink })
+}
+
+// deniedLink returns a link that a job could replace, and so turn a path in --deny-write into one of its own.
+func (p *policy) deniedLink(current plan) string {
+	for _, path := range p.denyWrite {
+		_, links := trace(path)
+		if i := slices.IndexFunc(links, func(link string) bool { return current.at(link).origin == byLink }); i >= 0 {
+			return links[i]
+		}
+	}
+	return ""
 }
 
 func (p plan) mountKind(e entry) mountKind {

@@ -152,7 +152,8 @@ func TestExplain(t *testing.T) {
 	p := &policy{backEnd: bubblewrap, workdir: root + "/work", writable: []string{root + "/work"}, denyRead: under(root, "keys"), state: root + "/state", network: networkProxy}
 	for line, want := range map[string]string{
 		"touch: cannot touch '/opt/x': Read-only file system":                     writeNote,
-		"error: could not write config file .git/config: Device or resource busy": guardNote,
+		"error: could not write config file .git/config: Device or resource busy": configNote,
+		"mv: cannot move '.git' to 'old': Device or resource busy":                guardNote,
 		"cat: ../keys/id: Permission denied":                                      readNote,
 		"grep: " + root + "/state: Permission denied":                             stateNote,
 		"curl: (6) Could not resolve host: a.example":                             domainNote,
@@ -163,6 +164,39 @@ func TestExplain(t *testing.T) {
 	} {
 		if got := p.explain(line, func() plan { return p.plan("") }); got != want {
 			t.Errorf("%s: got %q", line, got)
+		}
+	}
+}
+
+// Landlock alone answers a forbidden write as the file's own permissions would.
+func TestExplainWithoutMounts(t *testing.T) {
+	root := grow(t, "work/script", "other/", "state/")
+	p := &policy{backEnd: landlockAlone, workdir: root + "/work", writable: under(root, "work"), state: root + "/state"}
+	notes := map[string]string{
+		"touch: cannot touch '" + root + "/other/a/b': Permission denied": writeNote,
+		"/bin/sh: line 1: new: Permission denied":                         writeNote,
+		"touch: cannot touch 'elsewhere/new': Permission denied":          writeNote,
+		"/bin/sh: line 1: ./script: Permission denied":                    "",
+		"script: failed to create pseudo-terminal: Permission denied":     ptyNote,
+		"OSError: out of pty devices":                                     ptyNote,
+	}
+	if os.Geteuid() != 0 {
+		notes["touch: cannot touch '/usr/new': Permission denied"] = ""
+	}
+	for line, want := range notes {
+		if got := p.explain(line, func() plan { return p.plan("") }); got != want {
+			t.Errorf("%s: got %q", line, got)
+		}
+	}
+}
+
+func TestPatternsAreRefused(t *testing.T) {
+	root := grow(t, "what?/a*")
+	for name, refused := range map[string]bool{"**/*.pem": true, "keys/*": true, "id_?sa": true, "what?/a*": false, "what?/absent": false} {
+		for _, r := range []Rules{{AllowWrite: under(root, name)}, {DenyRead: under(root, name)}, {DenyWrite: under(root, name)}} {
+			if err := refusePatterns(r); errors.Is(err, fault.SandboxUnavailable) != refused {
+				t.Errorf("%+v: %v", r, err)
+			}
 		}
 	}
 }

@@ -32,6 +32,7 @@ type request struct {
 	rules   Rules
 	network string
 	forced  string
+	ruled   bool // the user has given a rule, so no job may run without a back end
 }
 
 // NewSite checks the rules. It touches no file. checkDomains is domains.Check.
@@ -59,13 +60,13 @@ func NewSite(r Rules, checkDomains func(allow, deny []string) (open bool, err er
 	} else if !open {
 		s.network = networkProxy
 	}
-	s.rules.Required = r.Required || explicit || s.network != networkOpen
+	s.ruled = explicit || s.network != networkOpen
 	return newSite(s), nil
 }
 
 // without is the outcome where there is no back end, for the given reason: a refusal, or the plain host and a notice.
 func (r request) without(reason string) (place backend.Place, notice string, err error) {
-	if r.rules.Required || r.forced != "" {
+	if r.rules.Required || r.ruled || r.forced != "" {
 		return place, "", unavailable("cannot sandbox the command: %s", reason)
 	}
 	return backend.Place{Kind: backend.Host}, "Commands run without a sandbox: " + reason + ".", nil

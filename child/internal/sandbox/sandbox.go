@@ -16,7 +16,7 @@ import (
 
 // Rules are a user's settings. Paths are absolute, and may hold links or not exist.
 type Rules struct {
-	Required bool // refuse to run where anything cannot be enforced; any explicit rule implies it
+	Required bool // refuse to run where a default cannot be enforced, as is always done for the rules below
 
 	AllowWrite, DenyRead, DenyWrite []string
 	AllowDomains, DenyDomains       []string // none allowed, or "*" among them, allows all

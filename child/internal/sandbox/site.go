@@ -4,6 +4,8 @@ package sandbox
 
 import (
 	"context"
+	"path/filepath"
+	"strings"
 	"sync"
 
 	"github.com/proctor/proctor/child/internal/backend"
@@ -29,6 +31,9 @@ func (s *site) Ready(context.Context, backend.Patience) (backend.Place, error) {
 }
 
 func (s *site) choose() {
+	if s.failure = refusePatterns(s.rules); s.failure != nil {
+		return
+	}
 	p, lack := choose(s.rules, s.network, s.forced)
 	if p == nil {
 		s.place, s.notice, s.failure = s.without(lack)
@@ -44,6 +49,21 @@ func (s *site) choose() {
 	}
 	s.policy = p
 	s.place = backend.Place{Kind: backend.Sandbox, Settings: p.fields().encode(), Label: label, Heavy: p.proxied()}
+}
+
+// refusePatterns keeps a glob from passing for the name of a missing file, which would leave the rule without effect.
+func refusePatterns(r Rules) error {
+	flags := [...]string{"--allow-write", "--deny-read", "--deny-write"}
+	for i, paths := range [...][]string{r.AllowWrite, r.DenyRead, r.DenyWrite} {
+		for _, path := range paths {
+			for ; !exists(path) && path != "/"; path = filepath.Dir(path) {
+				if strings.ContainsAny(filepath.Base(path), "*?") {
+					return unavailable("cannot apply %s: it takes paths, not patterns (name each file, or the folder that holds them)", flags[i])
+				}
+			}
+		}
+	}
+	return nil
 }
 
 func (s *site) Notice() string {
