@@ -53,8 +53,12 @@ with zipfile.ZipFile("a-1-py3-none-any.whl", "w") as z:
     z.writestr("a-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: a\nVersion: 1\n")
     z.writestr("a-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
     z.writestr("a-1.dist-info/RECORD", "")`))
-			s.prints(s.python(`import venv; venv.create("v", symlinks=True, with_pip=True)`)+
-				" && v/bin/pip install -q --no-index --disable-pip-version-check a-1-py3-none-any.whl && v/bin/python -m a", "7\n")
+			// pip runs from its wheel, since installing it takes several times longer than the rest.
+			pip := strings.TrimSpace(s.works(s.python(`import ensurepip, glob, sysconfig
+folders = sysconfig.get_config_var("WHEEL_PKG_DIR"), ensurepip.__path__[0] + "/_bundled"
+print([wheel for folder in folders if folder for wheel in glob.glob(folder + "/pip-*.whl")][0])`)))
+			s.prints(s.python(`import venv; venv.create("v", symlinks=True)`)+
+				" && v/bin/python '"+pip+"/pip' install -q --no-index --disable-pip-version-check a-1-py3-none-any.whl && v/bin/python -m a", "7\n")
 		})
 	})
 }
