@@ -57,7 +57,7 @@ func mended(env []string) []string {
 
 // resolve finds the command's program, by the job's own PATH and folder.
 func resolve(cmd backend.Command) (p program, err error) {
-	p = program{env: mended(Environment(cmd)), dir: cmd.Dir}
+	p = program{env: mended(Environment(cmd)), dir: plainPath(cmd.Dir)}
 	search, _ := Lookup(p.env, "PATH")
 	if len(cmd.Args) > 0 {
 		p.name = cmd.Args[0]
@@ -68,7 +68,7 @@ func resolve(cmd backend.Command) (p program, err error) {
 		}
 	}
 	extensions, _ := Lookup(p.env, "PATHEXT")
-	if p.path, err = findProgram(p.name, search+";"+systemPath(), extensions, cmd.Dir); err != nil {
+	if p.path, err = findProgram(plainPath(p.name), search+";"+systemPath(), extensions, p.dir); err != nil {
 		return p, p.failure(err)
 	}
 	switch {
@@ -88,6 +88,17 @@ func resolve(cmd backend.Command) (p program, err error) {
 		err = fault.New(fault.SpawnFailed, "cannot work in a network path: cmd.exe would run the command in the Windows folder instead (map the share to a drive letter, or use --shell powershell)")
 	}
 	return p, err
+}
+
+// plainPath drops the \\?\ that some clients put before a drive, and that cmd.exe takes for a
+// network path. The prefix stays where the path would name something else without it.
+func plainPath(path string) string {
+	if rest, ok := strings.CutPrefix(path, `\\?\`); ok {
+		if full, err := filepath.Abs(rest); err == nil && full == rest {
+			return rest
+		}
+	}
+	return path
 }
 
 // findProgram looks for a bare name in the folders of search alone, so that a file in the job's folder cannot stand in for it.

@@ -78,6 +78,26 @@ func TestBatchArgumentsStayText(t *testing.T) {
 	}
 }
 
+func TestVerbatimPathsReachCmd(t *testing.T) {
+	folder, err := filepath.EvalSymlinks(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	writeFile(t, filepath.Join(folder, "where.cmd"), "@cd\r\n")
+	verbatim := `\\?\` + folder
+	for _, cmd := range []backend.Command{{Line: "cd"}, {Args: []string{`.\where`}}, {Args: []string{verbatim + `\where.cmd`}}} {
+		cmd.Dir = verbatim
+		if got := output(t, cmd); !strings.EqualFold(got, folder) {
+			t.Errorf("%+v works in %q", cmd, got)
+		}
+	}
+	for _, path := range []string{`\\?\UNC\server\share`, verbatim + `\ends in a dot.`} {
+		if got := plainPath(path); got != path {
+			t.Errorf("%s became %s", path, got)
+		}
+	}
+}
+
 func TestBrokenEnvironmentStillStartsPrograms(t *testing.T) {
 	self := testenv.Role("env")
 	bare := strings.TrimSuffix(filepath.Base(self[0]), ".exe")
@@ -116,7 +136,7 @@ func TestStartFailures(t *testing.T) {
 		"only in the folder":  {backend.Command{Args: []string{"local"}, Dir: folder}, fault.SpawnFailed, fault.StatusNoProgram},
 		"not a program":       {backend.Command{Args: []string{`.\text.exe`}, Dir: folder}, fault.SpawnFailed, fault.StatusCannotRun},
 		"terminal, no folder": {backend.Command{Line: "echo", Dir: folder + `\none`, Input: backend.Terminal}, fault.SpawnFailed, 0},
-		"network folder":      {backend.Command{Line: "echo", Dir: `\\?\` + folder}, fault.SpawnFailed, 0},
+		"network folder":      {backend.Command{Line: "echo", Dir: `\\.\` + folder}, fault.SpawnFailed, 0},
 		"two lines":           {backend.Command{Line: "echo a\necho b"}, fault.Invalid, 0},
 		"too long":            {backend.Command{Line: strings.Repeat("x", 9000)}, fault.Limit, 0},
 	} {
