@@ -130,6 +130,13 @@ func play(role string, args []string) int {
 		return interrupt(pid)
 	case "prompt":
 		return prompt()
+	case "sizes":
+		for last := ""; ; time.Sleep(10 * time.Millisecond) {
+			if now := consoleSize(); now != last {
+				last = now
+				fmt.Println(now)
+			}
+		}
 	default:
 		return 99
 	}
@@ -184,8 +191,12 @@ func interrupt(pid int) int {
 func prompt() int {
 	fmt.Print("name?")
 	name, _ := bufio.NewReader(os.Stdin).ReadString('\n')
+	fmt.Printf("hello-%s-%s\r\n", strings.TrimSpace(name), consoleSize())
+	return 7
+}
+
+func consoleSize() string {
 	var info windows.ConsoleScreenBufferInfo
 	_ = windows.GetConsoleScreenBufferInfo(windows.Handle(os.Stdout.Fd()), &info)
-	fmt.Printf("hello-%s-%dx%d\r\n", strings.TrimSpace(name), info.Window.Right-info.Window.Left+1, info.Window.Bottom-info.Window.Top+1)
-	return 7
+	return fmt.Sprintf("%dx%d", info.Window.Right-info.Window.Left+1, info.Window.Bottom-info.Window.Top+1)
 }

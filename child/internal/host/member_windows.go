@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"math"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -19,7 +20,6 @@ import (
 type member struct {
 	pid     int
 	handle  windows.Handle // 0 if the process refuses to be opened
-	image   string
 	started int64
 	cpu     time.Duration
 }
@@ -28,7 +28,6 @@ type members []member
 
 // openMembers leaves out the processes that have ended, and the hosts of the job's hidden consoles.
 func openMembers(job *winjob.Job, pids []int) (found members) {
-	consoleHost := systemFolder() + `\conhost.exe`
 	for _, pid := range pids {
 		handle, err := windows.OpenProcess(windows.PROCESS_QUERY_LIMITED_INFORMATION|windows.SYNCHRONIZE, false, uint32(pid))
 		if err != nil {
@@ -37,10 +36,10 @@ func openMembers(job *winjob.Job, pids []int) (found members) {
 			}
 			continue
 		}
-		m := member{pid: pid, handle: handle, image: imagePath(handle)}
+		m := member{pid: pid, handle: handle}
 		inside, err := job.Contains(handle)
 		reused := err == nil && !inside
-		if state, _ := windows.WaitForSingleObject(handle, 0); state == windows.WAIT_OBJECT_0 || reused || strings.EqualFold(m.image, consoleHost) {
+		if state, _ := windows.WaitForSingleObject(handle, 0); state == windows.WAIT_OBJECT_0 || reused || isConsoleHost(handle) {
 			_ = windows.CloseHandle(handle)
 			continue
 		}
@@ -67,17 +66,31 @@ func (all members) close() {
 	}
 }
 
-func imagePath(process windows.Handle) string {
+// isConsoleHost goes by the device path: the other form fails for a process that
+// is exiting, as a console's host is just when its last program has ended.
+func isConsoleHost(process windows.Handle) bool {
+	system := systemFolder()
+	host := system[len(filepath.VolumeName(system)):] + `\conhost.exe`
+	return strings.HasSuffix(strings.ToLower(imagePath(process, devicePath)), strings.ToLower(host))
+}
+
+// The forms of a program's path.
+const (
+	drivePath  = 0
+	devicePath = 1 // PROCESS_NAME_NATIVE
+)
+
+func imagePath(process windows.Handle, form uint32) string {
 	var path [1024]uint16
 	size := uint32(len(path))
-	if windows.QueryFullProcessImageName(process, 0, &path[0], &size) != nil {
+	if windows.QueryFullProcessImageName(process, form, &path[0], &size) != nil {
 		return ""
 	}
 	return windows.UTF16ToString(path[:size])
 }
 
 func (m member) describe() backend.Process {
-	p := backend.Process{Pid: m.pid, Command: cmp.Or(commandLine(m.handle), m.image), CPU: m.cpu}
+	p := backend.Process{Pid: m.pid, Command: cmp.Or(commandLine(m.handle), imagePath(m.handle, drivePath)), CPU: m.cpu}
 	var basic windows.PROCESS_BASIC_INFORMATION
 	if windows.NtQueryInformationProcess(m.handle, windows.ProcessBasicInformation, unsafe.Pointer(&basic), uint32(unsafe.Sizeof(basic)), nil) == nil {
 		p.Parent = int(basic.InheritedFromUniqueProcessId)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -182,6 +183,17 @@ func TestProcesses(t *testing.T) {
 	}
 }
 
+func TestImageIsKnownByItsDevicePath(t *testing.T) {
+	r := launch(t, role("sleep"))
+	p := r.hold(1)[0]
+	r.Kill()
+	r.finish()
+	want := strings.ToLower(`\` + filepath.Base(os.Args[0]))
+	if path := imagePath(p.Handle, devicePath); !strings.HasPrefix(path, `\Device\`) || !strings.HasSuffix(strings.ToLower(path), want) || isConsoleHost(p.Handle) {
+		t.Errorf("an ended process has the path %q", path)
+	}
+}
+
 func TestPorts(t *testing.T) {
 	testenv.WineLacks(t, "the owners of sockets")
 	for _, address := range []string{"127.0.0.1:0", "[::1]:0"} {
@@ -219,37 +231,34 @@ func onTerminal(cmd backend.Command) backend.Command {
 	return cmd
 }
 
-func converse(t *testing.T, cmd backend.Command, size string, before func(*run)) {
+func converse(t *testing.T, cmd backend.Command) {
 	r := launch(t, onTerminal(cmd))
 	r.await("name?")
-	before(r)
 	if _, err := r.Write([]byte("Zoë\r")); err != nil {
 		t.Fatal(err)
 	}
-	if exit := r.finish(); exit.Code != 7 || !strings.Contains(r.stdout(), "hello-Zoë-"+size) {
+	if exit := r.finish(); exit.Code != 7 || !strings.Contains(r.stdout(), "hello-Zoë-90x25") {
 		t.Errorf("exit %+v, output %q", exit, r.stdout())
 	}
 }
 
 func TestTerminalInputAndOutput(t *testing.T) {
-	converse(t, role("console", "prompt"), "90x25", func(*run) {})
+	converse(t, role("console", "prompt"))
 }
 
 func TestTerminalIsTheStandardHandles(t *testing.T) {
 	testenv.WineLacks(t, "standard handles on a pseudoconsole")
-	converse(t, role("prompt"), "90x25", func(*run) {})
+	converse(t, role("prompt"))
 }
 
 func TestTerminalResize(t *testing.T) {
 	testenv.WineLacks(t, "ResizePseudoConsole")
-	converse(t, role("prompt"), "100x40", func(r *run) {
-		// The resize and the input travel apart, and the repaint shows that the first has arrived.
-		painted := len(r.stdout())
-		if err := r.Resize(100, 40); err != nil {
-			t.Fatal(err)
-		}
-		testenv.Eventually(t, "a repaint", func() bool { return len(r.stdout()) > painted })
-	})
+	r := launch(t, onTerminal(role("sizes")))
+	r.await("90x25")
+	if err := r.Resize(100, 40); err != nil {
+		t.Fatal(err)
+	}
+	r.await("100x40")
 }
 
 func TestTerminateOnATerminal(t *testing.T) {
