@@ -96,6 +96,9 @@ func TestCompletion(t *testing.T) {
 const discardLine = "\x00"
 
 func startBash(in installation) completer {
+	if in.command(testenv.Program(in, "bash"), "-c", "type compopt").Run() != nil {
+		testenv.Missing(in, "bash 4 or later") // macOS ships 3.2
+	}
 	return startOnTerminal(in, `eval "$(proctor completion bash)"; show() { printf '%s\037' "$@"; printf '\036'; }`, "bash", "--norc", "--noprofile")
 }
 

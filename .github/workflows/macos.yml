@@ -39,6 +39,6 @@ jobs:
           proctor doctor
           proctor run -d --name web --wait-port 8765 --wait-timeout 60 -- \
             perl -MIO::Socket::INET -e '$s = IO::Socket::INET->new(LocalAddr => "127.0.0.1:8765", Listen => 1); sleep 300'
-          proctor ps | grep 8765
+          proctor ps --json | grep -F '"ports":[8765]'
           proctor kill web
           test -z "$(proctor ps -q)"
