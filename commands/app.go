@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"runtime/debug"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -56,12 +57,30 @@ func newApp(console *display.Console) *app {
 		command.Flags = append(command.Flags,
 			switchFlag("json", "print one JSON document"),
 			valueFlag("color", "keep a job's colours: `WHEN` is auto, always or never"),
+			// The library would add it too late for a help that has groups.
+			cli.HelpFlag,
 		)
+		for i, flag := range command.Flags {
+			if list, ok := flag.(*cli.StringSliceFlag); ok {
+				command.Flags[i] = repeatable{list}
+			}
+		}
 		command.Before = a.setColor
 		// The line has been checked already, and the library's own words would repeat it.
 		command.OnUsageError = func(*cli.Context, error, bool) error { return usage("cannot read the flags") }
 	}
 	return a
+}
+
+// repeatable is a list flag whose help says so in a word, where the library prints its names twice.
+type repeatable struct{ *cli.StringSliceFlag }
+
+func (r repeatable) String() string {
+	text, variable, hasVariable := strings.Cut(r.Usage, " [$")
+	if text += " (repeatable)"; hasVariable {
+		text += " [$" + variable
+	}
+	return valueFlag(r.Name, text, r.Aliases...).String()
 }
 
 func (a *app) run(args []string) (status int) {

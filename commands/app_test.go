@@ -155,6 +155,9 @@ func TestEveryCommandHasHelpWithExamples(t *testing.T) {
 				t.Errorf("the help of %s lacks %v", command.Name, flag.Names())
 			}
 		}
+		if strings.Count(help, "--help, -h") != 1 || strings.Contains(help, "[ --") {
+			t.Errorf("the help of %s omits --help or doubles a flag: %s", command.Name, help)
+		}
 	}
 }
 
