@@ -76,11 +76,11 @@ func (a *app) replaceBinary(ctx context.Context, f *flags) (upgrade.Result, erro
 	if err != nil {
 		return upgrade.Result{}, fmt.Errorf("cannot find the binary to replace: %w", err)
 	}
-	manager, err := child.New(child.Config{Owner: "upgrade", Exclusive: true})
+	manager, closeManager, err := upgradeManager()
 	if err != nil {
 		return upgrade.Result{}, err
 	}
-	defer manager.Close()
+	defer closeManager()
 	progress := newUpgradeProgress(ctx, a.console.Err)
 	defer progress.finish()
 	u := &upgrade.Upgrader{
@@ -95,6 +95,28 @@ func (a *app) replaceBinary(ctx context.Context, f *flags) (upgrade.Result, erro
 		Method: cmp.Or(upgrade.Method(f.String("method")), upgrade.Release),
 		From:   f.String("from"), Version: f.String("version"), Check: f.Bool("check"),
 	})
+}
+
+// upgradeManager uses the state folder, so that ps shows the installer. It takes a temporary one where that
+// is unusable, which must not prevent a rollback, and under sudo, which may have kept another user's HOME.
+func upgradeManager() (manager *child.Manager, done func(), err error) {
+	config := child.Config{Owner: "upgrade", Exclusive: true}
+	if os.Getenv("SUDO_USER") == "" {
+		if manager, err = child.New(config); err == nil {
+			return manager, func() { _ = manager.Close() }, nil
+		}
+	}
+	if config.Home, err = os.MkdirTemp("", "proctor-state-"); err != nil {
+		return nil, nil, fmt.Errorf("cannot make a temporary folder: %w", err)
+	}
+	if manager, err = child.New(config); err != nil {
+		_ = os.RemoveAll(config.Home)
+		return nil, nil, err
+	}
+	return manager, func() {
+		_ = manager.Close()
+		_ = os.RemoveAll(config.Home)
+	}, nil
 }
 
 // supervise runs one of an upgrade's commands as a job. Its output has been shown, so its record is not kept.

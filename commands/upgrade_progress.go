@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"sync/atomic"
 	"time"
 
 	"github.com/proctor/proctor/display"
@@ -19,7 +20,7 @@ type upgradeProgress struct {
 	redraw  bool
 	shownAt time.Time
 	shown   int64 // the bytes of the download that were last shown
-	midLine bool
+	midLine atomic.Bool
 }
 
 func newUpgradeProgress(ctx context.Context, stream *display.Stream) *upgradeProgress {
@@ -27,7 +28,8 @@ func newUpgradeProgress(ctx context.Context, stream *display.Stream) *upgradePro
 }
 
 func (p *upgradeProgress) Write(text []byte) (int, error) {
-	if p.ctx.Err() == nil {
+	if p.ctx.Err() == nil && len(text) > 0 {
+		p.midLine.Store(text[len(text)-1] != '\n')
 		// The write may outlast this call.
 		own := bytes.Clone(text)
 		writeUntil(p.ctx, func() { _, _ = p.out.Write(own) })
@@ -48,7 +50,7 @@ func (p *upgradeProgress) download(done, total int64) {
 	if done == p.shown || done != total && time.Since(p.shownAt) < pause {
 		return
 	}
-	p.shown, p.shownAt, p.midLine = done, time.Now(), p.redraw
+	p.shown, p.shownAt = done, time.Now()
 	text := fmt.Sprintf("  %.1f MiB", float64(done)/mib)
 	if total > 0 {
 		text += fmt.Sprintf(" of %.1f (%d%%)", float64(total)/mib, 100*done/total)
@@ -61,10 +63,9 @@ func (p *upgradeProgress) download(done, total int64) {
 }
 
 func (p *upgradeProgress) endLine() string {
-	if !p.midLine {
+	if !p.midLine.Swap(false) {
 		return ""
 	}
-	p.midLine = false
 	return "\n"
 }
 

@@ -14,6 +14,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -42,6 +43,7 @@ func TestUpgrade(t *testing.T) {
 	defer server.Close()
 
 	t.Run("jobs and servers survive", func(t *testing.T) { upgradeUnderJobs(installCopy(t, older), server.URL) })
+	t.Run("no state folder", func(t *testing.T) { upgradeWithoutState(installCopy(t, older), server.URL) })
 	t.Run("wrong usage", func(t *testing.T) { upgradeWrongly(installCopy(t, older)) })
 	t.Run("no write permission", func(t *testing.T) { upgradeWithoutPermission(installCopy(t, older), server.URL) })
 	for _, sig := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGKILL} {
@@ -49,6 +51,13 @@ func TestUpgrade(t *testing.T) {
 			t.Run(fmt.Sprintf("%v, output read %v", sig, read), func(t *testing.T) { signalInstaller(installCopy(t, older), sig, read) })
 		}
 	}
+	t.Run("unfinished line", func(t *testing.T) {
+		in := installCopy(t, older)
+		in.write("bin/go", "#!/bin/sh\nprintf half >&2; exit 1\n")
+		if _, stderr, _ := in.run("upgrade", "--method", "go", "--from", "proctor.invalid/proctor"); !strings.HasPrefix(stderr, "half\nproctor: ") {
+			t.Errorf("the error does not start a line: %q", stderr)
+		}
+	})
 	t.Run("nohup", func(t *testing.T) {
 		in := installCopy(t, older)
 		cmd, output := startInstaller(in, "nohup", in.path)
@@ -115,6 +124,21 @@ func upgradeUnderJobs(in installation, from string) {
 	}
 	in.prints(`"status":"rolled_back"`, "upgrade", "--rollback", "--json")
 	in.prints("v1.0.0", "--version")
+}
+
+func upgradeWithoutState(in installation, from string) {
+	in.check(os.Mkdir(in.at("tmp"), 0o755))
+	usual := append(slices.Clone(in.env), "TMPDIR="+in.at("tmp"))
+	in.env = slices.Concat(usual, []string{"PROCTOR_HOME="+in.write("a file", "")})
+	in.prints("installed proctor v1.1.0", "upgrade", "--from", from)
+	in.env = slices.Concat(usual, []string{"SUDO_USER=someone"})
+	in.prints("to v1.0.0", "upgrade", "--rollback")
+	if _, err := os.Stat(in.at("state")); err == nil {
+		in.Error("under sudo it makes a state folder, which would be root's")
+	}
+	if left, _ := os.ReadDir(in.at("tmp")); len(left) > 0 {
+		in.Errorf("left behind: %v", left)
+	}
 }
 
 func upgradeWrongly(in installation) {
