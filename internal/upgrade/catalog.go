@@ -86,7 +86,9 @@ type mirror func(name string) file
 
 func (m mirror) releases(ctx context.Context) (map[string]release, error) {
 	list, err := m(checksumsName).read(ctx)
-	if err != nil {
+	if errors.Is(err, os.ErrNotExist) {
+		return nil, errors.New("the folder has no " + checksumsName + " (put it beside the archives; to build from a clone, add --method go)")
+	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", checksumsName, err)
 	}
 	releases := map[string]release{}

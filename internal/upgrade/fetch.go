@@ -148,7 +148,13 @@ func refusal(resp *http.Response) error {
 	retry := resp.Header.Get("Retry-After")
 	spent := resp.Header.Get("X-Ratelimit-Remaining") == "0" || retry != ""
 	if resp.StatusCode != http.StatusTooManyRequests && (resp.StatusCode != http.StatusForbidden || !spent) {
-		return fmt.Errorf("the server answers %d %s (check --from)", resp.StatusCode, http.StatusText(resp.StatusCode))
+		way := "check --from"
+		if resp.StatusCode >= http.StatusInternalServerError {
+			way = "try again later"
+		} else if resp.StatusCode == http.StatusUnauthorized {
+			way = "check --from; for GitHub, GH_TOKEN or GITHUB_TOKEN may have expired"
+		}
+		return fmt.Errorf("the server answers %d %s (%s)", resp.StatusCode, http.StatusText(resp.StatusCode), way)
 	}
 	when := "later"
 	if seconds, err := strconv.Atoi(retry); err == nil {

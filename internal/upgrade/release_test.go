@@ -192,6 +192,22 @@ func TestFailingServers(t *testing.T) {
 	}
 }
 
+func TestFailuresNameTheWayOut(t *testing.T) {
+	u := installed(t, "v1.0.0")
+	expectFailure(t, u, Request{Method: Release, From: t.TempDir()}, "add --method go")
+	for status, way := range map[int]string{401: "GH_TOKEN", 404: "check --from", 503: "try again later"} {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status) }))
+		expectFailure(t, u, Request{Method: Release, From: server.URL}, way)
+		server.Close()
+	}
+}
+
+func TestModifiedBuildGivesWayOnlyToANamedVersion(t *testing.T) {
+	u, from := installed(t, "v1.0.0+dirty"), mirrorOf(t, "v1.0.0")
+	expect(t, u, Request{Method: Release, From: from}, UpToDate, "v1.0.0")
+	expect(t, u, Request{Method: Release, From: from, Version: "v1.0.0"}, Installed, "v1.0.0")
+}
+
 func TestSilentServerIsGivenUp(t *testing.T) {
 	defer func(limit time.Duration) { stallLimit = limit }(stallLimit)
 	stallLimit = 50 * time.Millisecond

@@ -118,7 +118,7 @@ func (u *Upgrader) Upgrade(ctx context.Context, req Request) (Result, error) {
 	result := Result{Current: u.Current, Version: found.version, Path: site.path}
 	// A build without a version sorts below every release.
 	switch order := semver.Compare(found.version, canonical(u.Current)); {
-	case order == 0, order < 0 && req.Version == "":
+	case found.version == canonical(u.Current), order <= 0 && req.Version == "":
 		result.Status = UpToDate
 	case req.Check:
 		result.Status = Available
