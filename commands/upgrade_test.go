@@ -129,7 +129,7 @@ func upgradeUnderJobs(in installation, from string) {
 func upgradeWithoutState(in installation, from string) {
 	in.check(os.Mkdir(in.at("tmp"), 0o755))
 	usual := append(slices.Clone(in.env), "TMPDIR="+in.at("tmp"))
-	in.env = slices.Concat(usual, []string{"PROCTOR_HOME="+in.write("a file", "")})
+	in.env = slices.Concat(usual, []string{"PROCTOR_HOME=" + in.write("a file", "")})
 	in.prints("installed proctor v1.1.0", "upgrade", "--from", from)
 	in.env = slices.Concat(usual, []string{"SUDO_USER=someone"})
 	in.prints("to v1.0.0", "upgrade", "--rollback")
