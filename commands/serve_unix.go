@@ -14,8 +14,12 @@ import (
 // thread. A call then passes from goroutine to goroutine without waking any other
 // thread, which on a quick call is most of the server's own time.
 func serveOnOneThread(in, out *os.File) (_, _ *os.File, restore func()) {
+	pollable := fs.ModeSocket
+	if runtime.GOOS == "linux" {
+		pollable |= fs.ModeNamedPipe // kqueue never reports the end of a FIFO
+	}
 	for _, file := range [...]*os.File{in, out} {
-		if info, err := file.Stat(); err != nil || info.Mode()&(fs.ModeNamedPipe|fs.ModeSocket) == 0 {
+		if info, err := file.Stat(); err != nil || info.Mode()&pollable == 0 {
 			return in, out, func() {}
 		}
 	}

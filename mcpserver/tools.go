@@ -3,6 +3,7 @@ package mcpserver
 import (
 	"context"
 	"encoding/json"
+	"runtime"
 	"strconv"
 	"strings"
 
@@ -39,13 +40,17 @@ func tools() []tool {
 	waitFor := parameter{"waitFor", text, "Return when new output matches this RE2 pattern."}
 	waitPort := parameter{"waitPort", integer, "Return when the job listens on this TCP port."}
 	maxChars := parameter{"maxChars", integer, "Reply budget per stream. Default 8196, max 200000."}
+	command := "Shell line."
+	if runtime.GOOS == "windows" {
+		command = "Shell line. This is Windows: cmd.exe runs it, unless the server is set to another shell or to docker."
+	}
 	return []tool{{
 		name: "spawn", run: (*call).spawn,
 		description: "Run a shell command as a job; returns its output and exit code. If it still runs at timeoutMs, or wants input, " +
 			"it keeps running: continue with wait, stdin or kill. For a server, set waitFor or waitPort rather than using & or sleep. " +
 			"For REPLs, editors and prompts, set tty. Long output keeps its start, end and error lines.",
 		parameters: []parameter{
-			{"command", text, "Shell line."},
+			{"command", text, command},
 			{"cwd", text, "Folder. Default: the workdir."},
 			{"env", object, "Extra environment variables."},
 			{"tty", boolean, "Run on a real terminal, for interactive programs."},

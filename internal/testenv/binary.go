@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"sync"
 	"testing"
 )
@@ -31,7 +32,7 @@ func Binary(t testing.TB) string {
 			built.path += ".exe"
 		}
 		build := exec.Command("go", "build", "-o", built.path, "github.com/proctor/proctor")
-		build.Env, build.Dir = append(startEnv, "CGO_ENABLED=0"), startDir
+		build.Env, build.Dir = slices.Concat(startEnv, []string{"CGO_ENABLED=0"}), startDir
 		if output, err := build.CombinedOutput(); err != nil {
 			built.err = fmt.Errorf("%w\n%s", err, output)
 		}
