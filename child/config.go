@@ -82,7 +82,8 @@ type Config struct {
 // SandboxUse says whether host jobs are sandboxed.
 type SandboxUse string
 
-// The uses. An empty one is SandboxOff, and any rule makes it SandboxOn.
+// The uses. An empty one is SandboxOff, unless there is a rule. Under any use, a rule
+// that cannot be enforced gives ErrSandboxUnavailable.
 const (
 	SandboxOff  SandboxUse = "off"
 	SandboxAuto SandboxUse = "auto" // as far as this machine can
@@ -153,8 +154,8 @@ func (c Config) complete() (Config, error) {
 	if err := c.check(); err != nil {
 		return c, err
 	}
-	if c.Sandbox.hasHostRules() || c.Sandbox.NoNetwork {
-		c.Sandbox.Use = SandboxOn
+	if c.Sandbox.Use == SandboxOff && (c.Sandbox.hasHostRules() || c.Sandbox.NoNetwork) {
+		c.Sandbox.Use = SandboxAuto
 	}
 	var err error
 	if c.Home = cmp.Or(c.Home, os.Getenv("PROCTOR_HOME")); c.Home == "" {

@@ -135,7 +135,7 @@ func TestSandboxCell(t *testing.T) {
 			s.Fatal(info, err)
 		}
 		s.must(unix.Kill(info.Processes[0].Parent, unix.SIGKILL))
-		if info, _ := s.finish(job); info.EndedBy != child.EndedLost {
+		if info, _ := s.finish(job); info.EndedBy != child.EndedByLost {
 			s.Errorf("after init was killed: %+v", info)
 		}
 		s.works("true", "true")

@@ -137,3 +137,16 @@ func TestSandboxOpensTerminalsWithTheirFolderAllowed(t *testing.T) {
 		}
 	}, underBubblewrap, underLandlock, underAlone)
 }
+
+func TestSandboxRulesWorkInARepositoryWithoutNamespaces(t *testing.T) {
+	inSandboxes(t, func(s *sandboxed) {
+		s.outside("mkdir -p .git/hooks ~/out")
+		s.use(child.Sandbox{AllowWrite: []string{"~/out"}, NoNetwork: true})
+		s.works("touch new ~/out/new")
+		s.blames("touch ~/new", "--allow-write")
+		s.use(child.Sandbox{Use: child.SandboxOn, NoNetwork: true})
+		if _, err := s.manager.Start(s.ctx, child.Spec{Line: "true"}); !errors.Is(err, child.ErrSandboxUnavailable) {
+			s.Errorf("with the sandbox required: %v", err)
+		}
+	}, underAlone)
+}

@@ -27,6 +27,9 @@ func (a *app) arrange(args []string) (commandLine, error) {
 	if len(rest) > 0 && rest[0] == "help" {
 		before, rest = append(slices.Clone(before), "--help"), rest[1:]
 	}
+	if len(rest) > 0 && rest[0] == "version" {
+		before, rest = slices.Concat(before, rest[1:], []string{"--version"}), nil
+	}
 	a.json = slices.Contains(before, "--json")
 	if len(rest) == 0 {
 		return a.arrangeAlone(before)

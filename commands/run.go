@@ -95,9 +95,10 @@ func (f *flags) runConfig() child.Config {
 	// A detached job's keeper is not this process's to look after.
 	config.AllJobs, config.Exclusive = true, !f.Bool("detach")
 	s := config.Sandbox
-	if len(s.AllowWrite)+len(s.DenyRead)+len(s.DenyWrite)+len(s.DenyDomains) > 0 || s.Root != "" || s.NoNetwork ||
-		len(s.AllowDomains) > 0 && !slices.Contains(s.AllowDomains, "*") {
-		config.Sandbox.Use = child.SandboxOn
+	ruled := len(s.AllowWrite)+len(s.DenyRead)+len(s.DenyWrite)+len(s.DenyDomains) > 0 || s.Root != "" || s.NoNetwork ||
+		len(s.AllowDomains) > 0 && !slices.Contains(s.AllowDomains, "*")
+	if ruled && s.Use == child.SandboxOff {
+		config.Sandbox.Use = child.SandboxAuto
 	}
 	// A person who stands in / means it, unless that would open all of it to a sandbox.
 	if here, _ := os.Getwd(); config.Workdir == "" && config.Mode != child.ModeDocker && config.Sandbox.Use == child.SandboxOff && filepath.IsAbs(here) {

@@ -35,7 +35,7 @@ func settings() []setting {
 		{"encoding", "PROCTOR_ENCODING", "read output that is not Unicode as `NAME`, such as gbk", valueFlag, general},
 		{"max-log", "PROCTOR_MAX_LOG", "keep at most `SIZE` of each job's output (64MiB)", valueFlag, general},
 		{"max-jobs", "PROCTOR_MAX_JOBS", "allow at most `N` live jobs (1000)", valueFlag, general},
-		{"sandbox", "PROCTOR_SANDBOX", "`WHEN` is auto, on or off; any rule means on", valueFlag, general},
+		{"sandbox", "PROCTOR_SANDBOX", "`WHEN` is auto, on or off; a rule is enforced, or nothing runs", valueFlag, general},
 		{"allow-write", "SANDBOX_ALLOW_WRITE", "let jobs write `PATHS` too", listFlag, sandboxGroup},
 		{"deny-read", "SANDBOX_DENY_READ", "hide `PATHS` from jobs", listFlag, sandboxGroup},
 		{"deny-write", "SANDBOX_DENY_WRITE", "make `PATHS` read-only", listFlag, sandboxGroup},
