@@ -99,6 +99,59 @@ func TestDockerRecoversFromTheContainersDeath(t *testing.T) {
 	}
 }
 
+func TestDockerContainerSurvivesAJobThatEndsEveryShell(t *testing.T) {
+	underEachShell(t, func(d *docked) {
+		other := d.start(child.Spec{Args: []string{"cat"}, Pipe: true})
+		started := d.inspect("{{.State.StartedAt}}")
+		d.prints(`trap '' HUP INT TERM; for name in HUP INT TERM; do killall -$name sh; kill -$name 1; done`, "")
+		d.send(other, child.Input{Text: "alive\n", EOF: true})
+		if info, output := d.finish(other); output != "alive\n" || d.inspect("{{.State.Running}} {{.State.StartedAt}}") != "true "+started {
+			d.Errorf("%+v, %q", info, output)
+		}
+	})
+}
+
+func TestDockerRefusesAPausedContainer(t *testing.T) {
+	d := newDocked(t)
+	// The second job runs on the first one's keeper, whose agent is in the container already.
+	d.prints("true", "")
+	d.prints("true", "")
+	d.docker("pause", d.name)
+	for range 2 {
+		d.refuses(child.Spec{Line: ": >ran"}, child.ErrDockerUnavailable, "paused")
+	}
+	d.docker("unpause", d.name)
+	d.prints("ls; echo back", "back\n")
+}
+
+func TestDockerMakesItsWorkdir(t *testing.T) {
+	d := newDocked(t)
+	d.useImage(map[string]string{"busybox": "busybox"}, "USER 1000:1000")
+	for workdir, want := range map[string]string{"/home/agent/a/b": "/home/agent/a/b\n", "~/c d": "/home/agent/c d\n"} {
+		d.use(child.Config{Workdir: workdir})
+		d.gives(child.Spec{Line: "touch here ~/there && pwd"}, want)
+		if info, _ := d.finish(d.start(child.Spec{Line: "true"})); info.Dir+"\n" != want {
+			t.Errorf("the job's folder reads %q", info.Dir)
+		}
+		d.refuses(child.Spec{Line: "true", Dir: "missing"}, child.ErrSpawn, "no such folder")
+		d.must(d.manager.Close())
+		d.docker("volume", "rm", d.name)
+	}
+}
+
+func TestDockerImageWhosePathLacksTheShell(t *testing.T) {
+	d := newDocked(t)
+	d.useImage(map[string]string{"sh": "dash", "stty": "stty"}, "ENV PATH=/opt/app")
+	d.prints("echo $PATH", "/opt/app\n")
+	job := d.start(child.Spec{Line: "/bin/stty -echo; read x", Terminal: true})
+	testenv.Eventually(t, "the password prompt", func() bool { return d.info(job).Waiting == child.WaitingPassword })
+	d.must(d.manager.Close())
+
+	d.docker("run", "-di", "--name", d.name, "--read-only", d.image, "/bin/sh")
+	d.use(child.Config{Docker: child.Docker{UseExisting: true}})
+	d.prints("echo $PATH", "/opt/app\n")
+}
+
 func TestDockerReplacesAnUnusedContainerWithOtherSettings(t *testing.T) {
 	d := newDocked(t)
 	d.use(child.Config{})

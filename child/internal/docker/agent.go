@@ -25,6 +25,7 @@ var errAgentGone = errors.New("proctor's helper in the container has ended")
 // agent is the near end of agent.sh. It is safe for concurrent use.
 type agent struct {
 	exec     *execution
+	shell    string
 	self     birth
 	readCall string // the number of read, which tells the architecture
 	pageSize int64
@@ -58,12 +59,25 @@ func (a answer) number(word string) int64 {
 func (a answer) has(word string) bool { return strings.Contains("\n"+string(a), "\n"+word+"\n") }
 
 func (e *engine) startAgent(ctx context.Context, container, user string) (*agent, error) {
+	a, err := e.startAgentWith(ctx, shellOnPath, container, user)
+	if err != nil && lacksProgram(err) {
+		return e.startAgentWith(ctx, usualShell, container, user)
+	}
+	return a, err
+}
+
+func lacksProgram(err error) bool {
+	complaint := strings.ToLower(err.Error())
+	return strings.Contains(complaint, "not found") || strings.Contains(complaint, usualShell+": no such file")
+}
+
+func (e *engine) startAgentWith(ctx context.Context, shell, container, user string) (*agent, error) {
 	end := rand.Text()
-	exec, err := e.run(ctx, container, script{text: agentScript, user: user, env: []string{"PROCTOR_END=" + end}})
+	exec, err := e.run(ctx, container, script{shell: shell, text: agentScript, user: user, env: []string{"PROCTOR_END=" + end}})
 	if err != nil {
 		return nil, err
 	}
-	a := &agent{exec: exec, turn: make(chan struct{}, 1), waiting: make(chan chan answer, 1), gone: make(chan struct{})}
+	a := &agent{exec: exec, shell: shell, turn: make(chan struct{}, 1), waiting: make(chan chan answer, 1), gone: make(chan struct{})}
 	go a.listen([]byte(end + "\n"))
 	hello, err := a.ask(ctx, "hello")
 	if err == nil && !a.self.parse(hello.first("self")) {

@@ -6,7 +6,7 @@
 
 exec 2>/dev/null
 trap '' HUP INT QUIT TERM PIPE USR1 USR2
-export LC_ALL=C
+export LC_ALL=C PATH="$PATH:/usr/bin:/bin"
 mark='' wrapper=0 born=0 owned=''
 
 # stat_of reads a living process. Its name may hold anything, newlines too.

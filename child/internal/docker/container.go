@@ -17,8 +17,8 @@ const (
 	recipeLabel = "proctor.recipe"
 	tmpfs       = "rw,noexec,nosuid,nodev,size=100m,mode=1777"
 
-	// idle is the container's main process. It needs no program but sh, and its name keeps it from a job's pkill sh.
-	idle = `printf proctor-idle >/proc/$$/comm; read -r line; while :; do kill -s STOP $$; done`
+	// idle is the container's main process. It needs no program but sh, and outlasts a job's killall sh.
+	idle = `trap '' HUP INT QUIT TERM USR1 USR2; printf proctor-idle >/proc/$$/comm; read -r line; while :; do kill -s STOP $$; done`
 )
 
 // box is a container as the engine describes it.
@@ -51,16 +51,17 @@ func (s Settings) recipe() string {
 	return fmt.Sprintf("%s %s memory=%d cpus=%g pids=%d network=%t", s.Image, s.Volume, s.Memory, s.CPUs, s.Pids, !s.NoNetwork)
 }
 
-func (s Settings) creation() client.ContainerCreateOptions {
+func (s Settings) creation(shell string) client.ContainerCreateOptions {
 	s = s.withLimits()
 	config := &container.Config{
-		Image: s.Image, Entrypoint: []string{"sh", "-c"}, Cmd: []string{idle}, OpenStdin: true, StopSignal: "SIGTERM",
+		Image: s.Image, Entrypoint: []string{shell, "-c"}, Cmd: []string{idle}, OpenStdin: true, StopSignal: "SIGKILL",
 		Env: []string{"HOME=" + DefaultWorkdir}, WorkingDir: DefaultWorkdir,
 		Labels:      map[string]string{madeLabel: s.Container, recipeLabel: s.recipe()},
 		Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
 	}
-	if path.IsAbs(s.Workdir) {
-		config.WorkingDir = s.Workdir // so the engine makes it
+	// The engine makes the folder, as root. In the volume that would lock the image's user out, so there the wrapper does.
+	if path.IsAbs(s.Workdir) && !strings.HasPrefix(path.Clean(s.Workdir), DefaultWorkdir+"/") {
+		config.WorkingDir = s.Workdir
 	}
 	host := &container.HostConfig{
 		Init: new(true), SecurityOpt: []string{"no-new-privileges"},
@@ -142,6 +143,9 @@ func (b box) notice(s Settings) string {
 // workdir is where a job works unless it says otherwise.
 func (b box) workdir(s Settings) string {
 	if b.madeByProctor() && !s.UseExisting {
+		if startsAtHome(s.Workdir) {
+			return DefaultWorkdir + s.Workdir[1:]
+		}
 		return cmp.Or(s.Workdir, DefaultWorkdir)
 	}
 	return cmp.Or(s.Workdir, b.Config.WorkingDir, "/")

@@ -15,8 +15,15 @@ import (
 // back the first until another comes. Its default starts with Ctrl-P, which shells use.
 const detachKeys = "ctrl-],ctrl-^,ctrl-@,ctrl-_,q,ctrl-@,ctrl-^,7,ctrl-_,ctrl-@,Z,ctrl-^"
 
+// An image's sh is on its PATH, or else in the usual place.
+const (
+	shellOnPath = "sh"
+	usualShell  = "/bin/sh"
+)
+
 // script is one of proctor's shell scripts, to be run in a container.
 type script struct {
+	shell    string
 	text     string
 	env      []string
 	user     string // empty for the container's own
@@ -33,7 +40,7 @@ type execution struct {
 func (e *engine) run(ctx context.Context, container string, s script) (*execution, error) {
 	// In the environment, the script and its values stay out of ps, and out of the way of pkill -f.
 	made, err := e.ExecCreate(ctx, container, client.ExecCreateOptions{
-		Cmd: []string{"sh", "-c", `eval "$PROCTOR_SCRIPT"`}, Env: append(s.env, "PROCTOR_SCRIPT="+s.text),
+		Cmd: []string{s.shell, "-c", `eval "$PROCTOR_SCRIPT"`}, Env: append(s.env, "PROCTOR_SCRIPT="+s.text),
 		User: s.user, WorkingDir: "/", TTY: s.terminal, DetachKeys: detachKeys,
 		AttachStdin: true, AttachStdout: true, AttachStderr: true,
 	})

@@ -7,6 +7,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
+	"path"
 	"runtime"
 	"strconv"
 	"strings"
@@ -114,17 +115,23 @@ func (l *launcher) launch(ctx context.Context, cmd backend.Command, sink backend
 	ctx, cancel := context.WithTimeout(ctx, workTimeout)
 	defer cancel()
 	engine, agent, terminal := l.tenant.engine, l.lease.agent, cmd.Input == backend.Terminal
-	cmd.Dir = folder(l.lease.box.workdir(l.Settings), cmd.Dir)
+	workdir := l.lease.box.workdir(l.Settings)
+	cmd.Dir = folder(workdir, cmd.Dir)
 	env, err := wrapperEnv(cmd)
 	if err != nil {
 		return nil, false, err
 	}
 	job, tag := job{Mark: newMark()}, strconv.FormatUint(rand.Uint64()|1<<63, 10)
-	if _, err := agent.adopt(ctx, job, true); err != nil {
+	if err := l.announce(ctx, job); err != nil {
 		return nil, false, err
 	}
+	mayMake := ""
+	if l.tenant.mayRemove(l.lease.box) && path.Clean(cmd.Dir) == path.Clean(workdir) {
+		mayMake = "yes"
+	}
+	env = append(env, "PROCTOR_MAKE="+mayMake)
 	env = append(env, "PROCTOR_JOB="+strconv.FormatUint(job.Mark, 10), "PROCTOR_TAG="+tag, "PROCTOR_AGENT="+strconv.Itoa(agent.self.Pid))
-	exec, err := engine.run(ctx, l.lease.box.ID, script{text: wrapperScript, env: env, terminal: terminal})
+	exec, err := engine.run(ctx, l.lease.box.ID, script{shell: agent.shell, text: wrapperScript, env: env, terminal: terminal})
 	if err != nil {
 		return nil, false, err
 	}
@@ -161,6 +168,26 @@ func (l *launcher) launch(ctx context.Context, cmd backend.Command, sink backend
 	}
 	link := &link{tenant: l.tenant, box: l.lease.box, job: job, agent: agent}
 	return watchTree(link, s, facts{pid: pid, input: cmd.Input, began: began, roundTrip: roundTrip, memoryKills: known.number("oom")}), true, nil
+}
+
+// announce tells the agent of the next job. A pause keeps the agent's connection open, so only the engine can tell of it.
+func (l *launcher) announce(ctx context.Context, job job) error {
+	const suspicious = 500 * time.Millisecond
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	tenant, id := l.tenant, l.lease.box.ID
+	go func() {
+		for pause(ctx, suspicious) {
+			if now, err := tenant.engine.inspect(ctx, id); err == nil && now.State.Paused {
+				cancel(paused(tenant.settings.Container))
+			}
+		}
+	}()
+	_, err := l.lease.agent.adopt(ctx, job, true)
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
 }
 
 // await waits for a step of the wrapper's start.

@@ -70,7 +70,7 @@ func (t tenant) tryJoin(ctx context.Context) (l lease, err error) {
 		if s.UseExisting {
 			return l, fault.New(fault.ContainerNotFound, "cannot find the container %s (create it, or leave out --use-existing and DOCKER_USE_EXISTING to have one made)", s.Container)
 		}
-		if err = t.create(ctx); err == nil {
+		if err = t.create(ctx, shellOnPath); err == nil {
 			l.box, err = t.find(ctx)
 		}
 	}
@@ -86,7 +86,7 @@ func (t tenant) tryJoin(ctx context.Context) (l lease, err error) {
 		return lease{}, unavailable("cannot use the container %s: %s (name another with --container, or change the settings to suit it)", s.Container, why)
 	}
 	if l.box.State.Paused {
-		return l, unavailable("cannot use the container %s: it is paused (docker unpause resumes it)", s.Container)
+		return l, paused(s.Container)
 	}
 	wasRunning := l.box.State.Running
 	if !wasRunning {
@@ -123,11 +123,11 @@ func (t tenant) find(ctx context.Context) (box, error) {
 
 func (t tenant) mayRemove(b box) bool { return !t.settings.UseExisting && b.madeByProctor() }
 
-func (t tenant) create(ctx context.Context) error {
+func (t tenant) create(ctx context.Context, shell string) error {
 	attempt := func() error {
 		ctx, cancel := context.WithTimeout(ctx, workTimeout)
 		defer cancel()
-		_, err := t.engine.ContainerCreate(ctx, t.settings.creation())
+		_, err := t.engine.ContainerCreate(ctx, t.settings.creation(shell))
 		return err
 	}
 	err := attempt()
@@ -187,9 +187,14 @@ func (t tenant) whyNotEntered(ctx context.Context, b box, wasRunning bool, cause
 		return errAgain
 	case !now.State.Running && !b.madeByProctor():
 		return unavailable("cannot use the container %s: it stops as soon as it starts (give it a main command that keeps running)", b.name())
+	case !now.State.Running && t.mayRemove(now) && slices.Contains(now.Config.Entrypoint, shellOnPath) && t.leave(ctx, lease{box: now}, nil):
+		if err := t.create(ctx, usualShell); err != nil {
+			return againIfRaced(err)
+		}
+		return errAgain
 	case !now.State.Running:
 		return unavailable("cannot use the image %s: its sh does not run (choose an image with a POSIX sh, for the engine's architecture)", t.settings.Image)
-	case strings.Contains(cause.Error(), "not found"):
+	case lacksProgram(cause):
 		return unavailable("cannot use the container %s: it has no sh (choose one with a POSIX sh)", b.name())
 	}
 	return fmt.Errorf("%w: %s", errAgain, innermost(cause))
@@ -275,6 +280,10 @@ func isExhaustion(complaint string) bool {
 	return slices.ContainsFunc([]string{"temporarily unavailable", "fork", "cannot allocate", "pthread_create", "new os thread"}, func(sign string) bool {
 		return strings.Contains(complaint, sign)
 	})
+}
+
+func paused(container string) *fault.Error {
+	return unavailable("cannot use the container %s: it is paused (docker unpause resumes it)", container)
 }
 
 func exhausted() *fault.Error {

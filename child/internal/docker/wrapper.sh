@@ -59,6 +59,7 @@ proctor_start() {
 	proctor_index=0
 	proctor_next
 	case $proctor_value in '~'*) proctor_value=$HOME${proctor_value#?} ;; esac
+	[ -d "$proctor_value" ] || [ -z "$PROCTOR_MAKE" ] || (PATH=$PATH:/usr/bin:/bin && mkdir -p "$proctor_value")
 	[ -d "$proctor_value" ] || proctor_refuse 1
 	cd -P "$proctor_value" || proctor_refuse 2
 	unset OLDPWD
@@ -69,7 +70,7 @@ proctor_start() {
 	done
 	# A shell is the owner's choice, so it is found before the call's PATH applies.
 	if [ -n "$PROCTOR_LINE" ]; then
-		if [ -n "$1" ]; then proctor_find "$1"; else proctor_find bash || proctor_find sh; fi || proctor_refuse "$proctor_why"
+		if [ -n "$1" ]; then proctor_find "$1"; else proctor_find bash || proctor_find sh || proctor_find /bin/sh; fi || proctor_refuse "$proctor_why"
 		shift
 		set -- "$proctor_path" "$@"
 	fi
@@ -91,7 +92,7 @@ proctor_start() {
 
 	[ "$PROCTOR_INPUT" != none ] || exec </dev/null
 	proctor_report S "$proctor_pid"
-	unset PROCTOR_SCRIPT PROCTOR_TAG PROCTOR_AGENT PROCTOR_INPUT PROCTOR_LINE PROCTOR_ARGS PROCTOR_PLAIN PROCTOR_ALL
+	unset PROCTOR_SCRIPT PROCTOR_TAG PROCTOR_AGENT PROCTOR_INPUT PROCTOR_MAKE PROCTOR_LINE PROCTOR_ARGS PROCTOR_PLAIN PROCTOR_ALL
 	exec "$@" 2>&3 3>&-
 }
 
