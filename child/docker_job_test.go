@@ -7,6 +7,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -44,6 +45,41 @@ func TestDockerRunsCommandsUntouched(t *testing.T) {
 		d.refuses(child.Spec{Line: ": " + strings.Repeat("x", 200_000)}, child.ErrLimit, "longer")
 		d.prints(": "+strings.Repeat("x", 100_000), "")
 	})
+}
+
+func TestDockerVariablesThatShellsInterpretStayText(t *testing.T) {
+	names := strings.Fields(`BASH BASHOPTS BASHPID BASH_ALIASES BASH_ARGC BASH_ARGV BASH_ARGV0 BASH_CMDS BASH_COMMAND BASH_COMPAT BASH_LINENO
+		BASH_MONOSECONDS BASH_REMATCH BASH_SOURCE BASH_SUBSHELL BASH_VERSINFO BASH_XTRACEFD CDPATH COLUMNS COMP_WORDBREAKS DIRSTACK ENV
+		EPOCHREALTIME EPOCHSECONDS EUID EXECIGNORE FUNCNAME FUNCNEST GLOBIGNORE GROUPS HISTCMD HISTSIZE IFS LC_ALL LINENO LINES MAILCHECK
+		OLDPWD OPTARG OPTERR OPTIND PIPESTATUS POSIXLY_CORRECT PPID PS1 PS2 PS4 PWD RANDOM SECONDS SHELLOPTS SHLVL SRANDOM TMOUT UID _`)
+	underEachShell(t, func(d *docked) {
+		for _, value := range []string{"a[$(touch made)]", "1"} {
+			var env []string
+			for _, name := range names {
+				env = append(env, name+"="+value)
+			}
+			_, output := d.finish(d.start(child.Spec{Args: []string{"cat", "/proc/self/environ"}, Env: env}))
+			got := strings.Split(output, "\x00")
+			if changed := slices.DeleteFunc(env, func(pair string) bool { return slices.Contains(got, pair) }); len(changed) > 0 {
+				d.Errorf("not passed on: %q", changed)
+			}
+			d.prints("ls", "")
+		}
+		d.prints("mkdir a=b; ln -s /bin/busybox a=b/echo", "")
+		d.gives(child.Spec{Args: []string{"a=b/echo", "ran"}}, "ran\n")
+		d.use(child.Config{})
+		d.refuses(child.Spec{Args: []string{"a=b/echo", "ran"}, Env: []string{"c.d=1"}}, child.ErrSpawn, "holds =")
+	})
+}
+
+func TestDockerRefusesTooManyVariables(t *testing.T) {
+	d := newDocked(t)
+	d.use(child.Config{})
+	var env []string
+	for i := range 70 {
+		env = append(env, "V"+strconv.Itoa(i)+"="+strings.Repeat("x", 100_000))
+	}
+	d.refuses(child.Spec{Line: "true", Env: env}, child.ErrLimit, "longer")
 }
 
 func TestDockerPrefersBash(t *testing.T) {

@@ -59,6 +59,10 @@ func wrapperEnv(cmd backend.Command) ([]string, error) {
 			odd = append(odd, pair)
 		}
 	}
+	// The env program, which sets the odd ones, would take such a program for one more.
+	if len(odd) > 0 && strings.Contains(args[0], "=") {
+		return nil, fault.New(fault.SpawnFailed, "cannot run the program: its name holds =, and a variable's name is not a plain one (run it from a shell line)")
+	}
 	values := slices.Concat([]string{cmd.Dir}, args, plain, odd)
 	env := []string{
 		"PROCTOR_INPUT=" + [...]string{backend.NoInput: "none", backend.Pipe: "pipe", backend.Terminal: "terminal"}[cmd.Input],
@@ -77,11 +81,12 @@ func wrapperEnv(cmd backend.Command) ([]string, error) {
 	return env, nil
 }
 
-// isShellName leaves out the wrapper's own names, and those that some shell treats specially.
+// isShellName leaves out the wrapper's own names, and those that some shell would evaluate, change or obey.
 func isShellName(name string) bool {
 	odd := func(r rune) bool { return !isAlphanumeric(r) && r != '_' }
-	const special = " _ OPTIND UID EUID PPID GROUPS SHELLOPTS BASHOPTS RANDOM SECONDS LINENO "
-	own := strings.HasPrefix(strings.ToLower(name), "proctor_") || strings.Contains(special, " "+name+" ")
+	const special = " _ COMP_WORDBREAKS DIRSTACK EPOCHREALTIME EPOCHSECONDS EUID EXECIGNORE FUNCNAME FUNCNEST GROUPS HISTCMD" +
+		" LINENO MAILCHECK OPTIND PIPESTATUS PPID RANDOM SECONDS SHELLOPTS SHLVL SRANDOM UID "
+	own := strings.HasPrefix(strings.ToLower(name), "proctor_") || strings.HasPrefix(name, "BASH") || strings.Contains(special, " "+name+" ")
 	return name != "" && (name[0] < '0' || name[0] > '9') && !strings.ContainsFunc(name, odd) && !own
 }
 

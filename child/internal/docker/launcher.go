@@ -96,7 +96,7 @@ func (l *launcher) Start(ctx context.Context, cmd backend.Command, sink backend.
 		switch {
 		case ctx.Err() != nil:
 			return nil, fault.New(fault.SpawnFailed, "cannot start the job: it was cancelled")
-		case strings.Contains(err.Error(), "argument list too long"):
+		case strings.Contains(err.Error(), "argument list too long"), strings.Contains(err.Error(), "maximum message size"):
 			return nil, tooLong()
 		case isExhaustion(err.Error()):
 			return nil, exhausted()
