@@ -114,7 +114,7 @@ func (b *bench) memoryAfter(s server, line string) (float64, string) {
 	c := b.connect(s)
 	c.run(line)
 	time.Sleep(100 * time.Millisecond)
-	return c.megabytes(), fmt.Sprintf("%d processes", len(c.helpers()))
+	return c.megabytes(), fmt.Sprintf("%.1f of it mapped from files", c.share("Pss_File:"))
 }
 
 func (b *bench) memoryEach(s server, count int) (float64, string) {

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 func timed(action func()) time.Duration {
@@ -85,11 +87,14 @@ func (c *client) helpers() []process {
 }
 
 // megabytes is the proportional memory of a server and its helpers.
-func (c *client) megabytes() float64 {
+func (c *client) megabytes() float64 { return c.share("Pss:") }
+
+// share sums one line of smaps_rollup, in MB.
+func (c *client) share(label string) float64 {
 	total := 0
 	for _, p := range c.helpers() {
 		rollup, _ := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", p.pid))
-		_, rest, _ := strings.Cut(string(rollup), "Pss:")
+		_, rest, _ := strings.Cut(string(rollup), label)
 		kilobytes := 0
 		_, _ = fmt.Sscan(rest, &kilobytes) // a process that has gone has none
 		total += kilobytes
@@ -100,13 +105,10 @@ func (c *client) megabytes() float64 {
 // cpu is the time that a server and its helpers have run, to the nanosecond.
 func (c *client) cpu() (total time.Duration) {
 	for _, p := range c.helpers() {
-		threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", p.pid))
-		for _, thread := range threads {
-			stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%s/schedstat", p.pid, thread.Name()))
-			var ran int64
-			_, _ = fmt.Sscan(string(stat), &ran)
-			total += time.Duration(ran)
-		}
+		// The id that clock_getcpuclockid(3) gives a process's clock.
+		var ran unix.Timespec
+		check(unix.ClockGettime(int32(^p.pid<<3|2), &ran))
+		total += time.Duration(ran.Nano())
 	}
 	return total
 }

@@ -17,6 +17,8 @@ const (
 	keeperPatience = 2 * time.Second
 	// keeperLag is when an owner suspects that something has stopped its keeper.
 	keeperLag = 250 * time.Millisecond
+	// idleRoom is what the lifeline of a keeper without a job takes without blocking, on any system.
+	idleRoom = 4 << 10
 )
 
 var (
@@ -86,12 +88,16 @@ func (l *link) call(ctx context.Context, request *wire.Request, payload []byte, 
 	request.ID = l.lastID
 	l.pending[request.ID] = func(m *wire.Message) { replies <- m }
 	l.mu.Unlock()
-	// Aside, since a keeper that does not read would block the write.
-	go func() {
+	send := func() {
 		if err := l.conn.Send(request, payload); err != nil {
 			refused <- err
 		}
-	}()
+	}
+	if request.Op == wire.OpStart && len(payload) < idleRoom {
+		send()
+	} else {
+		go send() // a keeper that does not read would block the write
+	}
 
 	lag := time.NewTicker(keeperLag)
 	defer lag.Stop()

@@ -29,12 +29,14 @@ func (m *Manager) List(ctx context.Context, options ListOptions) ([]Info, error)
 		ids = append(ids, j.ID())
 	}
 	// After the live ones, so that a job which finishes in between is not missed.
-	if options.Finished != 0 {
-		finished := m.finishedJobs()
-		if options.Finished > 0 {
-			finished = finished[max(len(finished)-options.Finished, 0):]
+	if options.Finished < 0 {
+		ids = append(ids, m.store.All()...)
+		for _, s := range m.unrecorded() {
+			ids = append(ids, s.id)
 		}
-		for _, s := range finished {
+	} else if options.Finished > 0 {
+		finished := m.finishedJobs()
+		for _, s := range finished[max(len(finished)-options.Finished, 0):] {
 			ids = append(ids, s.id)
 		}
 	}
@@ -123,7 +125,7 @@ func (m *Manager) othersLive(ctx context.Context) (found []summary) {
 // finishedJobs lists the finished jobs that the manager sees, the latest to finish last.
 func (m *Manager) finishedJobs() (found []summary) {
 	m.mu.Lock()
-	cached, recent := m.summaries, slices.Clone(m.recent)
+	cached := m.summaries
 	m.mu.Unlock()
 	summaries := map[string]summary{}
 	for _, id := range m.store.All() {
@@ -133,10 +135,8 @@ func (m *Manager) finishedJobs() (found []summary) {
 			summaries[id] = s
 		}
 	}
-	for _, j := range recent {
-		if state, _, _ := j.snapshot(); state.Trouble != "" {
-			summaries[j.ID()] = summary{id: j.ID(), name: j.record.Name, finished: state.Finished, seen: true}
-		}
+	for _, s := range m.unrecorded() {
+		summaries[s.id] = s
 	}
 	m.mu.Lock()
 	m.summaries = summaries
@@ -147,6 +147,19 @@ func (m *Manager) finishedJobs() (found []summary) {
 		}
 	}
 	slices.SortFunc(found, func(a, b summary) int { return cmp.Or(cmp.Compare(a.finished, b.finished), cmp.Compare(a.id, b.id)) })
+	return found
+}
+
+// unrecorded lists the manager's latest finished jobs that the disk may not have.
+func (m *Manager) unrecorded() (found []summary) {
+	m.mu.Lock()
+	recent := slices.Clone(m.recent)
+	m.mu.Unlock()
+	for _, j := range recent {
+		if state, _, _ := j.snapshot(); state.Trouble != "" {
+			found = append(found, summary{id: j.ID(), name: j.record.Name, finished: state.Finished, seen: true})
+		}
+	}
 	return found
 }
 

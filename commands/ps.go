@@ -3,6 +3,7 @@ package commands
 import (
 	"cmp"
 	"fmt"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"time"
@@ -39,6 +40,8 @@ func (a *app) ps(c *cli.Context) error {
 	f := &flags{Context: c}
 	f.arguments(0, 0)
 	f.exclude("quiet", "tree")
+	// It is over in milliseconds, and a collection would take several of them.
+	debug.SetGCPercent(800)
 	return withJobs(f, func(manager *child.Manager) error {
 		var options child.ListOptions
 		if f.Bool("all") {

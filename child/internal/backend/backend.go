@@ -4,6 +4,7 @@ package backend
 
 import (
 	"context"
+	"os"
 	"time"
 
 	"github.com/proctor/proctor/internal/logfile"
@@ -80,6 +81,13 @@ type Tree interface {
 
 	// Close releases everything, and returns once the sink will not be called again.
 	Close()
+}
+
+// Splicer is a Tree that can move a pipe's bytes to its input without copying them.
+type Splicer interface {
+	// Splice moves what is ready, and blocks until something is. It returns 0 at the
+	// end of the pipe. After an error nothing has moved, and Write still works.
+	Splice(from *os.File) (int, error)
 }
 
 // Identity lets another process find a job's survivors after its keeper was killed.

@@ -73,7 +73,7 @@ func (d *drain) readOnce(fd int) (n int, ended bool) {
 	if n == len(d.buffer) && n < largeRead {
 		// Buffers grow with the output, so that a quiet job costs little.
 		d.buffer = make([]byte, min(4*n, largeRead))
-		widenPipe(fd, len(d.buffer))
+		WidenPipe(fd, len(d.buffer))
 	}
 	return n, false
 }

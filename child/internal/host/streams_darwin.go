@@ -25,5 +25,5 @@ func pipe() (read, write int, err error) {
 	return ends[0], ends[1], err
 }
 
-// widenPipe does nothing: macOS grows a pipe by itself.
-func widenPipe(int, int) {}
+// WidenPipe does nothing: macOS grows a pipe by itself.
+func WidenPipe(int, int) {}

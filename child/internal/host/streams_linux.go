@@ -1,6 +1,11 @@
 package host
 
-import "golang.org/x/sys/unix"
+import (
+	"errors"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
 
 const (
 	getTermios   = unix.TCGETS
@@ -15,9 +20,43 @@ func pipe() (read, write int, err error) {
 	return ends[0], ends[1], err
 }
 
-// widenPipe lets a flooding job write more between two reads. It fails, harmlessly, on a terminal or past the user's quota.
-func widenPipe(fd, size int) {
+// WidenPipe lets a flooding job write more between two reads. It fails, harmlessly, on a terminal or past the user's quota.
+func WidenPipe(fd, size int) {
 	if now, err := unix.FcntlInt(uintptr(fd), unix.F_GETPIPE_SZ, 0); err == nil && now < size {
 		_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, size)
 	}
+}
+
+// Splice implements backend.Splicer.
+func (s *Streams) Splice(from *os.File) (moved int, failure error) {
+	source := int(from.Fd())
+	// A file's pages would be lent, and could change before the job reads them.
+	if _, err := unix.FcntlInt(uintptr(source), unix.F_GETPIPE_SZ, 0); err != nil {
+		return 0, err
+	}
+	raw, err := s.input.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	for failure = unix.EAGAIN; errors.Is(failure, unix.EAGAIN) || errors.Is(failure, unix.EINTR); {
+		if _, err := unix.Poll([]unix.PollFd{{Fd: int32(source), Events: unix.POLLIN}}, -1); err != nil {
+			failure = err
+			continue
+		}
+		tried := false
+		if err := raw.Write(func(fd uintptr) bool {
+			n, err := unix.Splice(source, nil, int(fd), nil, largeRead, unix.SPLICE_F_NONBLOCK)
+			if moved, failure = int(max(n, 0)), err; tried || !errors.Is(err, unix.EAGAIN) {
+				return true
+			}
+			// The job's pipe is full, so this is bulk data.
+			WidenPipe(int(fd), largeRead)
+			WidenPipe(source, largeRead)
+			tried = true
+			return false
+		}); err != nil {
+			return 0, err
+		}
+	}
+	return moved, failure
 }

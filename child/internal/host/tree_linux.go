@@ -25,6 +25,7 @@ type tree struct {
 	keeper   int
 	events   chan backend.Event
 	wake     chan struct{}
+	command *os.File // its pidfd, or nil
 
 	// mu keeps reaping apart from signalling: an unreaped child's pid cannot name a stranger.
 	mu      sync.Mutex
@@ -47,6 +48,7 @@ func watchTree(identity backend.Identity, streams *Streams) *tree {
 			t.events <- event
 		}
 	}()
+	t.command = t.watchCommand()
 	go t.watch(steps)
 	return t
 }
@@ -56,8 +58,7 @@ func (t *tree) watch(steps chan<- backend.Event) {
 	// SIGCHLD passes through two more threads than a pidfd does, so a short job does without it.
 	childEnded, listening := make(chan os.Signal, 1), false
 	again := time.After(0)
-	if command := t.watchCommand(); command != nil {
-		defer command.Close()
+	if t.command != nil {
 		again = time.After(shortJob)
 	}
 	for pause := time.Millisecond; ; {
@@ -88,7 +89,7 @@ func (t *tree) watch(steps chan<- backend.Event) {
 	}
 }
 
-// watchCommand nudges the tree when the command exits. It returns what to close, or nil where there are no pidfds.
+// watchCommand nudges the tree when the command exits. It returns nil where there are no pidfds.
 func (t *tree) watchCommand() *os.File {
 	fd, err := unix.PidfdOpen(t.identity.Pid, unix.PIDFD_NONBLOCK)
 	if err != nil {
@@ -147,6 +148,13 @@ func (t *tree) nudge() {
 	select {
 	case t.wake <- struct{}{}:
 	default:
+	}
+}
+
+func (t *tree) Close() {
+	t.Streams.Close()
+	if t.command != nil {
+		_ = t.command.Close()
 	}
 }
 

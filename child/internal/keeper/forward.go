@@ -1,12 +1,13 @@
 package keeper
 
 import (
-	"io"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/proctor/proctor/child/internal/backend"
+	"github.com/proctor/proctor/child/internal/host"
 	"github.com/proctor/proctor/child/internal/store"
 	"github.com/proctor/proctor/child/internal/wire"
 )
@@ -31,11 +32,16 @@ type forwarder struct {
 	dropped bool
 }
 
-func newForwarder(to io.Writer, gone func()) *forwarder {
+func newForwarder(to *os.File, gone func()) *forwarder {
 	f := &forwarder{chunks: make(chan []byte), results: make(chan error, 1), gone: gone, hurry: make(chan struct{})}
 	f.lastWrite.Store(new(time.Now()))
 	go func() {
+		largest := 64 << 10 // what a pipe holds by default
 		for chunk := range f.chunks {
+			if len(chunk) > largest {
+				largest = len(chunk)
+				host.WidenPipe(int(to.Fd()), largest)
+			}
 			_, err := to.Write(chunk)
 			f.results <- err
 		}
@@ -101,8 +107,14 @@ func (j *job) readerGone() {
 }
 
 // relayInput passes a foreground owner's input on, and then its end.
-func (j *job) relayInput(from io.Reader) {
+func (j *job) relayInput(from *os.File) {
 	const smallRead, largeRead = 4 << 10, 256 << 10
+	if splicer, ok := j.tree.(backend.Splicer); ok && j.record.Input == backend.Pipe {
+		// Its end and its failures are both left for the plain way to find.
+		for n, _ := splicer.Splice(from); n > 0; n, _ = splicer.Splice(from) {
+			j.typed(nil)
+		}
+	}
 	for buffer := make([]byte, smallRead); ; {
 		n, err := from.Read(buffer)
 		if n > 0 {
