@@ -93,7 +93,7 @@ func checkSize(cols, rows int) error {
 }
 
 func checkName(name string) error {
-	problem := ""
+	var problem string
 	switch {
 	case name == "":
 		return nil

@@ -115,7 +115,7 @@ func (m *Manager) request(spec *Spec) (*wire.Start, error) {
 func (m *Manager) command(ctx context.Context, spec *Spec, place backend.Place) backend.Command {
 	cmd := backend.Command{Args: spec.Args, Line: spec.Line, Shell: m.config.Shell, Dir: spec.Dir}
 	if place.Kind == backend.Docker {
-		if !path.IsAbs(cmd.Dir) && !strings.HasPrefix(cmd.Dir, "~") && place.Workdir != "" {
+		if !path.IsAbs(cmd.Dir) && !strings.HasPrefix(cmd.Dir+"/", "~/") && place.Workdir != "" {
 			cmd.Dir = path.Join(place.Workdir, cmd.Dir)
 		}
 	} else {

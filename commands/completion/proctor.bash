@@ -25,4 +25,8 @@ _proctor() {
 	return 0
 }
 
-complete -F _proctor proctor
+if type compopt >/dev/null 2>&1; then
+	complete -F _proctor proctor
+else
+	complete -o default -F _proctor proctor # bash 3.2 cannot switch paths on later
+fi

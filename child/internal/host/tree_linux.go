@@ -25,7 +25,7 @@ type tree struct {
 	keeper   int
 	events   chan backend.Event
 	wake     chan struct{}
-	command *os.File // its pidfd, or nil
+	command  *os.File // its pidfd, or nil
 
 	// mu keeps reaping apart from signalling: an unreaped child's pid cannot name a stranger.
 	mu      sync.Mutex
