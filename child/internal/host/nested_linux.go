@@ -38,14 +38,11 @@ func NewNested(init, innerPid int, mark string, streams *Streams) *Nested {
 }
 
 func outerPid(init, innerPid int) int {
-	// A child moves to another thread's list when the thread that forked it ends, and one look can miss it.
-	for range 3 {
-		for _, p := range children(init) {
-			status, _ := readProc(procPath(p.pid, "status"), make([]byte, 0, 2048))
-			_, rest, _ := bytes.Cut(status, []byte("\nNSpid:"))
-			if pids, _, _ := bytes.Cut(rest, []byte("\n")); bytes.HasSuffix(pids, []byte("\t"+strconv.Itoa(innerPid))) {
-				return p.pid
-			}
+	for _, p := range children(init) {
+		status, _ := readProc(procPath(p.pid, "status"), make([]byte, 0, 2048))
+		_, rest, _ := bytes.Cut(status, []byte("\nNSpid:"))
+		if pids, _, _ := bytes.Cut(rest, []byte("\n")); bytes.HasSuffix(pids, []byte("\t"+strconv.Itoa(innerPid))) {
+			return p.pid
 		}
 	}
 	return 0

@@ -133,7 +133,8 @@ func byParent(all []process) func(pid int) []process {
 
 func listedChildren(pid int) (found []process) {
 	var buffer [256]byte
-	for _, thread := range numbersIn(procPath(pid, "task")) {
+	// A thread that ends hands its children to the oldest living one, so that is read last.
+	for _, thread := range slices.Backward(numbersIn(procPath(pid, "task"))) {
 		list, _ := readProc(procPath(pid, "task/"+strconv.Itoa(thread)+"/children"), buffer[:0])
 		for word := range strings.FieldsSeq(string(list)) {
 			number, _ := strconv.Atoi(word)
