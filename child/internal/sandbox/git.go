@@ -97,45 +97,6 @@ func withLinks(hooks string) []string {
 	return paths
 }
 
-// configValues finds a key in the sections whose names start with section, whatever their condition.
-func configValues(text, section, key string) (values []string) {
-	inside := false
-	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); strings.HasPrefix(line, "[") {
-			inside = strings.HasPrefix(strings.ToLower(line[1:]), section)
-			line = line[strings.IndexByte(line, ']')+1:]
-		}
-		if name, value, _ := strings.Cut(line, "="); inside && strings.EqualFold(strings.TrimSpace(name), key) {
-			value = configValue(value)
-			if rest, ok := strings.CutPrefix(value, "~/"); ok {
-				value = filepath.Join(home(), rest)
-			}
-			if value != "" {
-				values = append(values, value)
-			}
-		}
-	}
-	return values
-}
-
-// configValue takes the quotes, escapes and comment off a value.
-func configValue(raw string) string {
-	var value []byte
-	quoted := false
-	for i := 0; i < len(raw) && (quoted || raw[i] != '#' && raw[i] != ';'); i++ {
-		switch {
-		case raw[i] == '"':
-			quoted = !quoted
-		case raw[i] == '\\' && i+1 < len(raw):
-			i++
-			fallthrough
-		default:
-			value = append(value, raw[i])
-		}
-	}
-	return strings.TrimSpace(string(value))
-}
-
 // existingControls lists the git controls in and below the given folders, with those of
 // their submodules and other worktrees. It runs once: what a job clones later was
 // that job's to write anyway, and protecting it would only stop the next job from deleting it.
