@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"runtime"
 	"strings"
 	"time"
 
@@ -110,6 +111,9 @@ func askHelper(ctx context.Context, helper string, login *registry.AuthConfig) {
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "docker-credential-"+helper, "get")
 	cmd.Stdin, cmd.WaitDelay = bytes.NewBufferString(login.ServerAddress), time.Second
+	cmd.SysProcAttr = tiedToThread()
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	var found struct{ Username, Secret string }
 	switch text, err := cmd.Output(); {
 	case err != nil, json.Unmarshal(text, &found) != nil:

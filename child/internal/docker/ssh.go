@@ -76,7 +76,6 @@ func dialSSH(host string) (net.Conn, error) {
 	cmd.SysProcAttr, cmd.WaitDelay = tiedToThread(), 100*time.Millisecond
 	started := make(chan error)
 	go func() {
-		// A parent-death signal follows the thread, which must therefore last.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		err := cmd.Start()

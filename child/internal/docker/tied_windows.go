@@ -6,7 +6,7 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// tiedToThread only keeps a console window from opening: ssh ends when its pipes close, or its own timeouts pass.
+// tiedToThread only keeps a console window from opening: a helper program ends when its pipes close, or its own timeouts pass.
 func tiedToThread() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{CreationFlags: windows.CREATE_NO_WINDOW}
 }
