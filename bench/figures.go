@@ -23,13 +23,7 @@ func flood(bytes int64) string {
 func figures() []figure {
 	return []figure{
 		{name: "`spawn` of `true`, × a bare shell", target: 1.5, anyServer: true, measure: (*bench).spawn},
-		{name: "the same in the sandbox", target: 6, measure: func(b *bench, s server) (float64, string) {
-			s.flags = []string{"--sandbox=on"}
-			return b.spawn(s)
-		}},
-		{name: "start to first result, × a bare shell", target: 15, anyServer: true, measure: func(b *bench, s server) (float64, string) {
-			return ratio(9, 100*time.Millisecond, func() { b.connect(s).run("true") }, b.bare("true"))
-		}},
+		{name: "start to first result, × a bare shell", target: 15, anyServer: true, measure: (*bench).firstResult},
 		{name: "256 MiB of output, × `cat` to a file", target: 1.5, anyServer: true, measure: func(b *bench, s server) (float64, string) {
 			c, line := b.connect(s), flood(256*mebibyte)
 			return ratio(5, 0, func() { c.run(line) }, b.program(filepath.Join(b.state, "floor"), b.shell, "-c", line+" | cat"))
@@ -40,15 +34,13 @@ func figures() []figure {
 		{name: "memory when idle, MB", target: 15, anyServer: true, measure: func(b *bench, s server) (float64, string) {
 			return b.memoryAfter(s, "true")
 		}},
-		{name: "memory for each running job, MB", target: 1.5, anyServer: true, measure: func(b *bench, s server) (float64, string) {
-			return b.memoryEach(s, 100)
-		}},
+		{name: "memory for each running job, MB", target: 1.5, anyServer: true, measure: (*bench).memoryAtHundred},
 		{name: "`proctor run -- true`, × a bare shell", target: 8, measure: func(b *bench, _ server) (float64, string) {
 			return ratio(200, turn, b.program(os.DevNull, b.proctor, "run", "--", "true"), b.bare("true"))
 		}},
 		{name: "1 GiB through `proctor run -- cat`, × plain `cat`", target: 2.5, measure: func(b *bench, _ server) (float64, string) {
 			const pipeline = `head -c 1073741824 /dev/zero | "$@" | cat`
-			return ratio(3, 0, b.program(os.DevNull, b.shell, "-c", pipeline, "-", b.proctor, "run", "--", "cat"), b.program(os.DevNull, b.shell, "-c", pipeline, "-", "cat"))
+			return ratio(7, 0, b.program(os.DevNull, b.shell, "-c", pipeline, "-", b.proctor, "run", "--", "cat"), b.program(os.DevNull, b.shell, "-c", pipeline, "-", "cat"))
 		}},
 		{name: "`grep` for a literal in a full log, × GNU grep", target: 3, measure: (*bench).grep},
 		{name: "the last 100 lines of a full log, × a small log", target: 2, measure: func(b *bench, s server) (float64, string) {
@@ -60,7 +52,7 @@ func figures() []figure {
 		{name: "`ps` with 100 live and 1,000 finished jobs, × `ps aux`", target: 3, measure: func(b *bench, s server) (float64, string) {
 			return b.ps(s, "ps")
 		}},
-		{name: "the same with `ps -a`", target: 3, measure: func(b *bench, s server) (float64, string) { return b.ps(s, "ps", "-a") }},
+		{name: "`ps -a` with those jobs, × `ps aux`", target: 3, measure: func(b *bench, s server) (float64, string) { return b.ps(s, "ps", "-a") }},
 		{name: "CPU of 100 quiet jobs over 10 s, s", target: 0.1, anyServer: true, measure: func(b *bench, s server) (float64, string) {
 			c := b.connect(s)
 			c.sleepers(100)
@@ -69,6 +61,10 @@ func figures() []figure {
 			used := c.cpu() - before
 			return used.Seconds(), used.Round(time.Microsecond).String()
 		}},
+
+		{name: "sandboxed `spawn` of `true`, × a bare shell", target: 6, measure: sandboxed((*bench).spawn)},
+		{name: "sandboxed start to first result, × a bare shell", target: 15, measure: sandboxed((*bench).firstResult)},
+		{name: "sandboxed memory for each running job, MB", target: 1.5, measure: sandboxed((*bench).memoryAtHundred)},
 
 		// Growth is the cost of one unit of work at ten times the size, over that at the usual size.
 		{name: "growth: time to start each of 1,000 jobs at once, × 100", target: 1.5, large: true, measure: func(b *bench, s server) (float64, string) {
@@ -96,6 +92,18 @@ func figures() []figure {
 	}
 }
 
+// sandboxed gives the server a rule, so that no job runs unless some back end confines it.
+func sandboxed(measure measurement) measurement {
+	return func(b *bench, s server) (float64, string) {
+		s.flags = []string{"--sandbox=auto", "--allow-write=."}
+		return measure(b, s)
+	}
+}
+
+func (b *bench) firstResult(s server) (float64, string) {
+	return ratio(9, 100*time.Millisecond, func() { b.connect(s).run("true") }, b.bare("true"))
+}
+
 func (b *bench) spawn(s server) (float64, string) {
 	c := b.connect(s)
 	return ratio(500, turn, func() { c.run("true") }, b.bare("true"))
@@ -116,6 +124,8 @@ func (b *bench) memoryAfter(s server, line string) (float64, string) {
 	time.Sleep(100 * time.Millisecond)
 	return c.megabytes(), fmt.Sprintf("%.1f of it mapped from files", c.share("Pss_File:"))
 }
+
+func (b *bench) memoryAtHundred(s server) (float64, string) { return b.memoryEach(s, 100) }
 
 func (b *bench) memoryEach(s server, count int) (float64, string) {
 	idle, _ := b.memoryAfter(s, "true")

@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -21,8 +22,10 @@ type figure struct {
 	target float64
 	// anyServer says that a peer can be measured too, and large that it needs -large.
 	anyServer, large bool
-	measure          func(*bench, server) (value float64, detail string)
+	measure          measurement
 }
+
+type measurement func(*bench, server) (value float64, detail string)
 
 // bench is one run's scratch folder and settings.
 type bench struct {
@@ -63,13 +66,18 @@ func main() {
 		fmt.Fprintln(os.Stderr, "bench: -only wants an RE2 pattern")
 		os.Exit(2)
 	}
-	if !run(*proctor, peers, func(f figure) bool { return chosen.MatchString(f.name) && (*large || !f.large) }) {
+	wanted := slices.DeleteFunc(figures(), func(f figure) bool { return !chosen.MatchString(f.name) || f.large && !*large })
+	if len(wanted) == 0 {
+		fmt.Fprintln(os.Stderr, "bench: -only matches no figure (docs/performance.md names them, and some need -large)")
+		os.Exit(2)
+	}
+	if !run(*proctor, peers, wanted) {
 		os.Exit(1)
 	}
 }
 
 // run prints the table, and reports whether every target was met.
-func run(proctor string, peers []server, chosen func(figure) bool) (met bool) {
+func run(proctor string, peers []server, wanted []figure) (met bool) {
 	// Beside the user's files, since the temp folder may be in memory, and a sandbox may write it.
 	root := must(os.MkdirTemp(must(os.UserHomeDir()), ".proctor-bench-"))
 	defer os.RemoveAll(root)
@@ -88,10 +96,7 @@ func run(proctor string, peers []server, chosen func(figure) bool) (met bool) {
 	}
 	fmt.Printf("%s\n|%s\n", heading, strings.Repeat(" --- |", 3+len(peers)))
 	met = true
-	for _, f := range figures() {
-		if !chosen(f) {
-			continue
-		}
+	for _, f := range wanted {
 		cell, ok := b.cell(f, ours)
 		if !ok {
 			cell, met = cell+" **missed**", false
@@ -130,6 +135,7 @@ func (b *bench) env() []string {
 	return []string{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + b.root, "LANG=C.UTF-8",
 		"PROCTOR_HOME=" + b.state, "DEFAULT_WORKDIR=" + work, "PROCTOR_SANDBOX=off",
+		"PROCTOR_SANDBOX_BACKEND=" + os.Getenv("PROCTOR_SANDBOX_BACKEND"),
 	}
 }
 
