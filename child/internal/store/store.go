@@ -113,9 +113,25 @@ func (s Store) All() []string { return ids(s.path(jobsFolder)) }
 // Unfinished lists the jobs that are live or lost, by number.
 func (s Store) Unfinished() []string { return ids(s.path(liveFolder)) }
 
+// UnfinishedAtMost is a cheap upper bound on the length of Unfinished.
+func (s Store) UnfinishedAtMost() int { return len(names(s.path(liveFolder))) }
+
 func ids(folder string) []string {
-	found := slices.DeleteFunc(names(folder), func(name string) bool { return Number(name) == 0 })
-	slices.SortFunc(found, func(a, b string) int { return cmp.Compare(Number(a), Number(b)) })
+	type entry struct {
+		id     string
+		number int64
+	}
+	var entries []entry
+	for _, name := range names(folder) {
+		if number := Number(name); number != 0 {
+			entries = append(entries, entry{name, number})
+		}
+	}
+	slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(a.number, b.number) })
+	found := make([]string, len(entries))
+	for i, e := range entries {
+		found[i] = e.id
+	}
 	return found
 }
 
