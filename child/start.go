@@ -158,9 +158,10 @@ func terminalEnv(given []string, place backend.Place) []string {
 // admit applies the job limit and the rule on names. Its caller holds the place until it calls done.
 func (m *Manager) admit(ctx context.Context, name string, request *wire.Start) (done func(), err error) {
 	unlock := func() {}
-	listed := m.store.UnfinishedAtMost()
+	listed := m.store.MaybeUnfinished()
 	m.mu.Lock()
-	crowded := listed+len(m.live)+len(m.starting) >= m.config.MaxJobs
+	unknown := slices.DeleteFunc(listed, func(id string) bool { return m.live[id] != nil })
+	crowded := len(unknown)+len(m.live)+len(m.starting) >= m.config.MaxJobs
 	m.mu.Unlock()
 	var others []summary
 	if name != "" || crowded {

@@ -113,8 +113,8 @@ func (s Store) All() []string { return ids(s.path(jobsFolder)) }
 // Unfinished lists the jobs that are live or lost, by number.
 func (s Store) Unfinished() []string { return ids(s.path(liveFolder)) }
 
-// UnfinishedAtMost is a cheap upper bound on the length of Unfinished.
-func (s Store) UnfinishedAtMost() int { return len(names(s.path(liveFolder))) }
+// MaybeUnfinished is a cheaper Unfinished, in no order and with any stray name.
+func (s Store) MaybeUnfinished() []string { return names(s.path(liveFolder)) }
 
 func ids(folder string) []string {
 	type entry struct {
