@@ -29,5 +29,5 @@ func errNotFound(ref string) error {
 	if !looksLikeID(ref) && !display.PlainWord(ref) {
 		ref = "by that id or name, " + display.Describe(ref)
 	}
-	return fault.New(fault.NotFound, "there is no job %s (ps lists the jobs)", ref)
+	return fault.New(fault.NotFound, "there is no job %s (ps lists the jobs; the oldest finished ones expire)", ref)
 }

@@ -85,7 +85,13 @@ func (m *Manager) known(id string) *Job {
 
 func (j *Job) removed() bool {
 	state, _, _ := j.snapshot()
-	return state.Finished != 0 && state.Trouble == "" && !j.manager.store.Has(j.ID())
+	return state.Finished != 0 && state.Trouble == "" && !state.Displaced && (!j.manager.store.Has(j.ID()) || j.supplanted())
+}
+
+// supplanted reports whether the job's id is now another's, as it can be once the state folder has been deleted.
+func (j *Job) supplanted() bool {
+	record, err := j.manager.store.Read(j.ID())
+	return err == nil && record.Created != j.record.Created
 }
 
 // keep lists a job that has a connection, so that there is only one, and Close ends it.

@@ -63,8 +63,9 @@ func (j *Job) withoutKeeper() {
 	state.Seq++
 	held := !j.own && stillHeld(s, j.ID())
 	record, err := s.Read(j.ID())
+	state.Displaced = state.Displaced || j.supplanted()
 	switch {
-	case err == nil && record.Finished != 0:
+	case err == nil && record.Finished != 0 && !state.Displaced:
 		state = wire.State{Seq: state.Seq, Outcome: record.Outcome}
 	case held:
 		// Its keeper lives, but cannot be reached.
@@ -74,7 +75,7 @@ func (j *Job) withoutKeeper() {
 		}
 		state.EndedBy, state.Stale = store.Lost, false
 	}
-	if state.Finished == 0 {
+	if state.Finished == 0 && !state.Displaced {
 		state.End = j.logEnd(state.End)
 	}
 	j.advance(&state, nil)
@@ -119,7 +120,9 @@ func (j *Job) settle() []backend.Process {
 	}
 	state := *old
 	state.Seq, state.Finished = state.Seq+1, time.Now().UnixNano()
-	j.manager.store.Conclude(j.ID(), state.Outcome)
+	if !state.Displaced {
+		j.manager.store.Conclude(j.ID(), state.Outcome)
+	}
 	j.advance(&state, nil)
 	return nil
 }

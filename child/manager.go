@@ -27,6 +27,7 @@ type Manager struct {
 	pool   pool
 	events hub
 	login  loginPath
+	turns  chan struct{} // one for each start that has its turn
 
 	// life ends when Close begins.
 	life      context.Context
@@ -59,7 +60,7 @@ func New(config Config) (*Manager, error) {
 	}
 	m := &Manager{
 		config: config, store: store.Store(config.Home), defaultShell: sync.OnceValue(host.DefaultShell),
-		live: map[string]*Job{}, registered: map[*Registered]struct{}{},
+		live: map[string]*Job{}, registered: map[*Registered]struct{}{}, turns: make(chan struct{}, turnsMax),
 		shared: store.Start{
 			Encoding: config.Encoding, Owner: config.Owner, OwnerPid: os.Getpid(), Starter: store.NewToken(), Scope: config.scope(),
 		},

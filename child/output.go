@@ -69,11 +69,23 @@ func budget(maxChars int) int {
 	return min(cmp.Or(max(maxChars, 0), defaultMaxChars), maxMaxChars)
 }
 
+// Retain keeps retention from deleting the job until release is called. Use it
+// around a wait and the reading that follows, since others may fill the state folder in between.
+func (j *Job) Retain() (release func()) { return j.manager.store.Retain(j.ID()) }
+
+// logPath is empty where the file at that path may be another job's.
+func (j *Job) logPath(state *wire.State) string {
+	if state.Displaced {
+		return ""
+	}
+	return j.manager.store.LogPath(j.ID())
+}
+
 func (j *Job) source(state *wire.State) view.Source {
 	// The reader's own setting wins, since it may be the cure for a wrong one.
 	encoding, _ := display.LookupEncoding(cmp.Or(j.manager.config.Encoding, j.record.Encoding))
 	src := view.Source{
-		ID: j.ID(), Path: j.manager.store.LogPath(j.ID()), End: &state.End, Unsaved: state.Unsaved,
+		ID: j.ID(), Path: j.logPath(state), End: &state.End, Unsaved: state.Unsaved,
 		Terminal: j.record.Input == backend.Terminal, Live: state.Finished == 0, Encoding: encoding,
 	}
 	if state.Terminal != nil {
@@ -116,7 +128,7 @@ func (j *Job) Unread(ctx context.Context, from Cursor, maxChars int) (Text, Curs
 		if unread, next.text, err = view.Unread(j.source(state), from.text, budget(maxChars)); err != nil {
 			return Text{}, from, j.errReading(err)
 		}
-		text, next.end = textOf(unread), state.End
+		text, next.end = j.textOf(unread), state.End
 		text.Note = cmp.Or(j.explain(state, text), text.Note)
 	}
 	if notice := j.notice.Swap(nil); notice != nil && *notice != "" {
@@ -132,9 +144,11 @@ func joinSentences(first, second string) string {
 	return first + " " + second
 }
 
-func textOf(t view.Text) Text {
+func (j *Job) textOf(t view.Text) Text {
 	text := Text{Stdout: t.Stdout, Stderr: t.Stderr}
-	if t.Dropped {
+	if t.Dropped && j.removed() {
+		text.Note = "Its log has been deleted, by rm or by the limits on finished jobs."
+	} else if t.Dropped {
 		text.Note = "Some output was dropped, at the log's limit (--max-log) or by a disk fault."
 	}
 	return text
@@ -176,7 +190,7 @@ func (j *Job) Read(ctx context.Context, q Query) (Text, error) {
 	if q.Seen != nil && err == nil && j.tailCovers(q, state, lines) {
 		*q.Seen = j.cursorAt(state)
 	}
-	return textOf(lines), j.errReading(err)
+	return j.textOf(lines), j.errReading(err)
 }
 
 // tailCovers reports whether a query's lines hold all the output after q.Seen.

@@ -127,7 +127,7 @@ func (p *painting) scroll(ctx context.Context, state *wire.State) error {
 	if end <= p.scrolled {
 		return nil
 	}
-	log, err := logfile.Open(p.job.manager.store.LogPath(p.job.ID()), &state.End, state.Unsaved)
+	log, err := logfile.Open(p.job.logPath(state), &state.End, state.Unsaved)
 	if err != nil {
 		return p.job.errReading(err)
 	}

@@ -63,6 +63,11 @@ func (m *Manager) start(ctx context.Context, spec *Spec, request *wire.Start) (*
 		return nil, err
 	}
 	cmd := m.command(ctx, spec, place)
+	endTurn, err := m.takeTurn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer endTurn()
 	admitted, err := m.admit(ctx, spec.Name, request)
 	if err != nil {
 		return nil, err
@@ -153,48 +158,6 @@ func terminalEnv(given []string, place backend.Place) []string {
 		return append(env, "LANG=en_US.UTF-8")
 	}
 	return append(env, "LANG=C.UTF-8")
-}
-
-// admit applies the job limit and the rule on names. Its caller holds the place until it calls done.
-func (m *Manager) admit(ctx context.Context, name string, request *wire.Start) (done func(), err error) {
-	unlock := func() {}
-	listed := m.store.MaybeUnfinished()
-	m.mu.Lock()
-	unknown := slices.DeleteFunc(listed, func(id string) bool { return m.live[id] != nil })
-	crowded := len(unknown)+len(m.live)+len(m.starting) >= m.config.MaxJobs
-	m.mu.Unlock()
-	var others []summary
-	if name != "" || crowded {
-		unlock = m.store.LockNames()
-		others = m.othersLive(ctx)
-	}
-
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	count, taken := len(others)+len(m.starting), slices.Contains(m.starting, name)
-	for _, j := range m.live {
-		if j.own {
-			count, taken = count+1, taken || j.record.Name == name
-		}
-	}
-	switch {
-	case name != "" && (taken || slices.ContainsFunc(others, func(s summary) bool { return s.name == name })):
-		err = fault.Conflict("cannot use that name: a live job has it (kill that job, or choose another name)")
-	case count >= m.config.MaxJobs:
-		err = fault.New(fault.Limit, "cannot start the job: the limit of %d live jobs is reached (kill one, or raise --max-jobs or PROCTOR_MAX_JOBS)", m.config.MaxJobs)
-	}
-	if err != nil {
-		unlock()
-		return nil, err
-	}
-	m.starting, request.Floor, request.Created = append(m.starting, name), m.highest, time.Now().UnixNano()
-	return func() {
-		unlock()
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		i := slices.Index(m.starting, name)
-		m.starting = slices.Delete(m.starting, i, i+1)
-	}, nil
 }
 
 // launch hands the job to a keeper.

@@ -37,6 +37,7 @@ func (r *foreground) run(ctx context.Context, spec child.Spec) error {
 	} else if err != nil {
 		return err
 	}
+	defer job.Retain()()
 
 	waiting, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)

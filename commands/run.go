@@ -112,6 +112,7 @@ func (a *app) runDetached(ctx context.Context, manager *child.Manager, spec chil
 	if err != nil {
 		return err
 	}
+	defer job.Retain()()
 	if !a.json {
 		// At once, so that whoever interrupts the wait knows the job.
 		if err := a.console.Out.Printf("%s\n", job.ID()); err != nil {

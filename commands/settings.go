@@ -162,6 +162,7 @@ func withJob(f *flags, use func(*child.Job) error) error {
 		if err != nil {
 			return err
 		}
+		defer job.Retain()()
 		return use(job)
 	})
 }

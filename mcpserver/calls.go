@@ -37,6 +37,7 @@ func (c *call) spawn(ctx context.Context) (json.RawMessage, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer job.Retain()()
 	reason := reply.ReasonBackground
 	if !background || !until.Input {
 		reason, err = c.await(ctx, job, until, timeout)
@@ -60,6 +61,7 @@ func (c *call) wait(ctx context.Context) (json.RawMessage, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer job.Retain()()
 	until.Since = c.cursors.get(c.client, job)
 	reason, err := c.await(ctx, job, until, timeout)
 	if err != nil {
@@ -85,6 +87,7 @@ func (c *call) stdin(ctx context.Context) (json.RawMessage, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer job.Retain()()
 	if until.Since, err = job.Type(ctx, input); err != nil {
 		return nil, err
 	}

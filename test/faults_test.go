@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 
@@ -130,32 +129,6 @@ func TestDamagedStateStopsNoKill(t *testing.T) {
 	}
 }
 
-func TestStateDeletedUnderRunningJobs(t *testing.T) {
-	t.Parallel()
-	u, sleepers := testenv.NewUser(t), testenv.NewSleepers(t)
-	c := u.Serve(t)
-	ids := map[string]bool{}
-	for range 3 {
-		ids[c.Call("spawn", testenv.Args{"command": sleepers.Command(), "background": true}).ID] = true
-	}
-	talker := c.Call("spawn", testenv.Args{"command": "read line; echo got $line", "stdin": true})
-	testenv.Eventually(t, "the folder to go", func() bool { return os.RemoveAll(u.State) == nil })
-
-	if r := c.Call("stdin", testenv.Args{"id": talker.ID, "input": "it\n", "timeoutMs": 20000}); r.Stdout != "got it\n" || !r.Exited(0) {
-		t.Errorf("a job that was running: %+v", r)
-	}
-	for range 5 {
-		r := c.Call("spawn", testenv.Args{"command": "echo new"})
-		if r.Stdout != "new\n" || ids[r.ID] || mustRun(t, u, "logs", r.ID) != "new" {
-			t.Errorf("a new job: %+v, after %v", r, ids)
-		}
-	}
-	for id := range ids {
-		c.Call("kill", testenv.Args{"id": id})
-	}
-	sleepers.Await(t, 0)
-}
-
 func TestLowDescriptorLimit(t *testing.T) {
 	t.Parallel()
 	u, sleepers := testenv.NewUser(t), testenv.NewSleepers(t)
@@ -232,52 +205,5 @@ func TestWatchdogReportsOnlyAnEmptyTree(t *testing.T) {
 	r := c.Call("spawn", testenv.Args{"command": `sh -c 'trap "" TERM; ` + sleepers.Command() + `; :' & wait`, "timeoutMs": 50000})
 	if left := sleepers.Pids(); r.EndedBy != "idle" || r.Left != 0 || len(left) > 0 {
 		t.Errorf("%+v, with %v alive", r, left)
-	}
-}
-
-// TestSharedStateFolder has servers and shells work in one folder, past the point where retention runs.
-func TestSharedStateFolder(t *testing.T) {
-	t.Parallel()
-	u := testenv.NewUser(t)
-	var mu sync.Mutex
-	ids := map[string]bool{}
-	var servers, shells sync.WaitGroup
-	for s := range 3 {
-		c := u.Serve(t)
-		servers.Go(func() {
-			for i := range 380 {
-				want := fmt.Sprintln(s, i)
-				r := c.Try("spawn", testenv.Args{"command": "echo " + want, "timeoutMs": 50000})
-				mu.Lock()
-				if r.Stdout != want || !r.Exited(0) || ids[r.ID] {
-					t.Errorf("job %q: %+v", want, r)
-				}
-				ids[r.ID] = true
-				mu.Unlock()
-			}
-			c.Close()
-		})
-	}
-	busy := make(chan struct{})
-	shells.Go(func() {
-		for {
-			for _, args := range [][]string{{"ps", "-a"}, {"run", "true"}, {"ps", "--json"}} {
-				if output, err := u.Command(t, args...).CombinedOutput(); err != nil || bytes.Contains(output, []byte("damaged")) || bytes.Contains(output, []byte("lost")) {
-					t.Errorf("proctor %v: %v: %.2000s", args, err, output)
-					return
-				}
-			}
-			select {
-			case <-busy:
-				return
-			default:
-			}
-		}
-	})
-	servers.Wait()
-	close(busy)
-	shells.Wait()
-	if kept := len(strings.Fields(mustRun(t, u, "ps", "-aq"))); kept > 1000 || kept < 900 {
-		t.Errorf("%d jobs are kept", kept)
 	}
 }

@@ -95,6 +95,9 @@ func (j *job) begin(record store.Start) {
 	if j.listener != nil {
 		go j.accept(j.listener)
 	}
+	if record.Detached {
+		go j.stayListed()
+	}
 	if j.typist != nil {
 		go j.typist.run(j.tree)
 	}
@@ -168,39 +171,18 @@ func (j *job) terminal() *wire.Terminal {
 	}
 }
 
-// restore puts the job's files back if the state folder was deleted under it. The caller holds mu.
-func (j *job) restore() {
-	if !j.slot.Restore(j.record) {
-		return
-	}
-	j.log.Move(j.slot.Log)
-	if j.status.Exit != nil {
-		j.slot.Update(j.status.Outcome)
-	}
-	if j.listener != nil {
-		j.listener.Close()
-	}
-	if j.listener, _ = j.slot.Listen(); j.listener != nil {
-		go j.accept(j.listener)
-	}
-}
-
-func (j *job) restoreWhileLive() {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if j.status.Finished == 0 {
-		j.restore()
-	}
-}
-
 // finish puts the job's end on disk, and then tells the clients. spent says that the keeper takes no further job.
 func (j *job) finish(spent bool) bool {
 	close(j.over)
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	// Only for an owner, who has yet to read the output.
-	if j.log.Position() != (logfile.Position{}) && j.status.EndedBy != store.ByOwner && !j.record.Detached {
-		j.restore()
+	// The files are put back only for an owner, who has yet to read the output.
+	if j.log.Position() != (logfile.Position{}) {
+		if j.status.EndedBy != store.ByOwner && !j.record.Detached {
+			j.restore()
+		} else {
+			j.status.Displaced = j.slot.Deleted()
+		}
 	}
 	if j.screen != nil {
 		last := j.terminal()

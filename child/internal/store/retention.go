@@ -5,6 +5,8 @@ import (
 	"os"
 	"slices"
 	"time"
+
+	"github.com/proctor/proctor/child/internal/sys"
 )
 
 // The limits on finished jobs.
@@ -44,11 +46,31 @@ func (s Store) Sweep(now time.Time) {
 	for i, job := range finished {
 		// The newest stays even if it alone is too large: its owner is about to read it.
 		overLimit := (count > jobsMax || total > bytesMax) && i < len(finished)-1
-		if (overLimit || now.Sub(job.ended) > KeepFor) && !s.Held(job.id) && s.Remove(job.id) == nil {
+		if (overLimit || now.Sub(job.ended) > KeepFor) && !s.Held(job.id) && !s.retained(job.id) && s.Remove(job.id) == nil {
 			count, total = count-1, total-job.size
 		}
 	}
 	_ = s.updateLedger(func(l *ledger) { l.jobs, l.bytes = l.jobs+int64(count), l.bytes+total })
+}
+
+// Retain keeps sweeps away from a job until release is called, or this process ends.
+// Where that cannot be done, the job takes its chance.
+func (s Store) Retain(id string) (release func()) {
+	log, err := sys.OpenFile(s.LogPath(id), os.O_RDONLY)
+	if err != nil {
+		return func() {}
+	}
+	_ = sys.TryLock(log, false)
+	return func() { _ = log.Close() }
+}
+
+func (s Store) retained(id string) bool {
+	log, err := sys.OpenFile(s.LogPath(id), os.O_RDONLY)
+	if err != nil {
+		return false
+	}
+	defer log.Close()
+	return errors.Is(sys.TryLock(log, true), sys.ErrLocked)
 }
 
 type kept struct {

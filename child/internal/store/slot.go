@@ -79,6 +79,13 @@ func (s *Slot) open() (err error) {
 // Usable reports whether the slot has its files, and nobody has deleted them.
 func (s *Slot) Usable() bool { return s.Err == nil && !sys.Deleted(s.record) }
 
+// Deleted reports whether the slot had its files, and somebody has deleted them.
+func (s *Slot) Deleted() bool { return s.record != nil && sys.Deleted(s.record) }
+
+// onDisk reports whether the job's paths are still its own. Once the state
+// folder has been replaced, the id may be another keeper's.
+func (s *Slot) onDisk() bool { return s.record != nil && !sys.Deleted(s.record) }
+
 // Restore makes the job's folder anew if it has been deleted, with the log as it
 // stands, and reports whether it did. Log is then another file.
 func (s *Slot) Restore(start Start) bool {
@@ -135,7 +142,7 @@ func (s *Slot) write(line []byte, err error) {
 
 // SaveScreen keeps a terminal job's last screen.
 func (s *Slot) SaveScreen(text string) {
-	if s.record != nil {
+	if s.onDisk() {
 		_ = os.WriteFile(s.store.screenPath(s.ID), []byte(text), 0o600) // a reader says that it is missing
 	}
 }
@@ -148,7 +155,7 @@ func (s *Slot) Release() (sweep bool) {
 			size = info.Size()
 		}
 	}
-	kept := s.record != nil && !sys.Deleted(s.record)
+	kept := s.onDisk()
 	if s.close(); !kept {
 		return false
 	}
@@ -161,8 +168,7 @@ func (s *Slot) Release() (sweep bool) {
 
 // Discard deletes a slot in which no job ran.
 func (s *Slot) Discard() {
-	// Once the state folder has been replaced, the id may be another keeper's.
-	ours := s.record != nil && !sys.Deleted(s.record)
+	ours := s.onDisk()
 	if s.close(); ours {
 		_ = s.store.Remove(s.ID)
 	}

@@ -75,6 +75,20 @@ func TestRetentionBySizeTakesTheFirstToFinish(t *testing.T) {
 	}
 }
 
+func TestSweepSparesARetainedJobUntilItsRelease(t *testing.T) {
+	s, now := Store(t.TempDir()), time.Now()
+	retained, _ := finish(t, s, 0, now.Add(-2*KeepFor))
+	finish(t, s, 0, now.Add(-2*KeepFor))
+	release := s.Retain(retained)
+	if s.Sweep(now); !slices.Equal(s.All(), []string{retained}) {
+		t.Errorf("kept %v", s.All())
+	}
+	release()
+	if s.Sweep(now); len(s.All()) != 0 {
+		t.Errorf("after the release, kept %v", s.All())
+	}
+}
+
 func TestSweepClearsOnlyAbandonedSlots(t *testing.T) {
 	s := Store(t.TempDir())
 	abandoned, held := s.Reserve("host", 0), s.Reserve("host", 0)

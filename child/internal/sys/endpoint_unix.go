@@ -14,8 +14,9 @@ const socketPathMax = 103
 
 // Listener is a keeper's endpoint for one job.
 type Listener struct {
-	file *os.File
-	path string
+	file  *os.File
+	path  string
+	entry unix.Stat_t
 }
 
 // Listen opens an endpoint. It leaves an entry at path, by which others find the job, until Close.
@@ -32,7 +33,9 @@ func Listen(path string) (*Listener, error) {
 		_ = unix.Close(fd)
 		return nil, err
 	}
-	return &Listener{file: pollable(fd), path: path}, nil
+	l := &Listener{file: pollable(fd), path: path}
+	_ = unix.Lstat(path, &l.entry) // an entry that has gone already needs no removing
+	return l, nil
 }
 
 // Accept waits for a client. After Close it returns os.ErrClosed.
@@ -55,9 +58,12 @@ func (l *Listener) Accept() (Conn, error) {
 	return pollable(client), nil
 }
 
-// Close removes the entry, and ends Accept.
+// Close removes the entry, unless another has taken its place, and ends Accept.
 func (l *Listener) Close() {
-	_ = unix.Unlink(l.path)
+	var now unix.Stat_t
+	if unix.Lstat(l.path, &now) == nil && now.Ino == l.entry.Ino && now.Dev == l.entry.Dev {
+		_ = unix.Unlink(l.path)
+	}
 	_ = l.file.Close()
 }
 

@@ -112,9 +112,11 @@ func (l *Listener) Accept() (Conn, error) {
 	return os.NewFile(uintptr(pipe), "keeper"), nil
 }
 
-// Close removes the entry, and ends Accept.
+// Close removes the entry, unless another has taken its place, and ends Accept.
 func (l *Listener) Close() {
-	_ = os.Remove(l.path)
+	if name, err := pipeNameAt(l.path); err != nil || name == l.name {
+		_ = os.Remove(l.path)
+	}
 	l.release()
 }
 

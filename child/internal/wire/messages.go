@@ -159,6 +159,8 @@ type State struct {
 	WriterFailed bool `json:"writerFailed,omitempty"`
 	// Untyped is how many bytes of input the job has yet to take.
 	Untyped int `json:"untyped,omitempty"`
+	// Displaced says that the job's files were deleted and cannot be put back, so their paths may be another job's.
+	Displaced bool `json:"displaced,omitempty"`
 	// Trouble says why the job's record or log is not on disk.
 	Trouble  string    `json:"trouble,omitempty"`
 	Unsaved  []byte    `json:"unsaved,omitempty"`
