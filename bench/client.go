@@ -13,6 +13,8 @@ import (
 	"time"
 )
 
+const startPatience = 20 * time.Second
+
 type arguments map[string]any
 
 // server is how to start an MCP server and have it run a command.
@@ -23,6 +25,10 @@ type server struct {
 	wait, background arguments
 }
 
+func newServer(line string) server {
+	return server{line: line, tool: "spawn", wait: arguments{"timeoutMs": 60000}, background: arguments{"background": true}}
+}
+
 // client is as thin as an MCP client can be: one call at a time, on blocking pipes.
 type client struct {
 	server
@@ -31,6 +37,8 @@ type client struct {
 	output  *os.File
 	lines   *bufio.Reader
 	lastID  int
+	// complaints is the server's stderr.
+	complaints *os.File
 }
 
 func blockingPipe() (read, write *os.File) {
@@ -42,27 +50,34 @@ func blockingPipe() (read, write *os.File) {
 func (b *bench) connect(s server) *client {
 	argv := append([]string{b.proctor, "serve"}, s.flags...)
 	if s.line != "" {
-		argv = []string{"/bin/sh", "-c", "exec " + s.line}
+		argv = []string{"/bin/sh", "-c", "exec env " + s.line}
 	}
-	c := &client{server: s}
+	c := &client{server: s, complaints: must(os.CreateTemp(b.root, "stderr-"))}
 	var theirInput, theirOutput *os.File
 	theirInput, c.input = blockingPipe()
 	c.output, theirOutput = blockingPipe()
-	defer theirInput.Close()
-	defer theirOutput.Close()
-	null := must(os.OpenFile(os.DevNull, os.O_WRONLY, 0))
-	defer null.Close()
-	c.process = must(os.StartProcess(argv[0], argv, &os.ProcAttr{Env: b.env(), Files: []*os.File{theirInput, theirOutput, null}}))
+	c.process = must(os.StartProcess(argv[0], argv, &os.ProcAttr{Env: b.env(), Files: []*os.File{theirInput, theirOutput, c.complaints}}))
+	_, _ = theirInput.Close(), theirOutput.Close()
 	c.lines, b.clients = bufio.NewReaderSize(c.output, 64<<10), append(b.clients, c)
+	impatience := time.AfterFunc(startPatience, killChildren)
+	defer impatience.Stop()
 	c.request("initialize", arguments{"protocolVersion": "2025-06-18", "capabilities": arguments{}, "clientInfo": arguments{"name": "bench", "version": "1"}})
-	must(c.input.WriteString(`{"jsonrpc":"2.0","method":"notifications/initialized"}` + "\n"))
+	c.survives(c.input.WriteString(`{"jsonrpc":"2.0","method":"notifications/initialized"}` + "\n"))
 	return c
+}
+
+// survives fails with the server's last words if a read or write did.
+func (c *client) survives(_ int, err error) {
+	if err != nil {
+		said, _ := os.ReadFile(c.complaints.Name())
+		panic(fmt.Sprintf("the server ended, or did not answer in time; its stderr: %q", said[max(len(said)-150, 0):]))
+	}
 }
 
 // request returns the text of a tool's result.
 func (c *client) request(method string, params arguments) string {
 	c.lastID++
-	must(c.input.Write(append(must(json.Marshal(arguments{"jsonrpc": "2.0", "id": c.lastID, "method": method, "params": params})), '\n')))
+	c.survives(c.input.Write(append(must(json.Marshal(arguments{"jsonrpc": "2.0", "id": c.lastID, "method": method, "params": params})), '\n')))
 	for {
 		var response struct {
 			ID     int
@@ -72,7 +87,8 @@ func (c *client) request(method string, params arguments) string {
 				Content []struct{ Text string }
 			}
 		}
-		line := must(c.lines.ReadBytes('\n'))
+		line, err := c.lines.ReadBytes('\n')
+		c.survives(len(line), err)
 		switch {
 		case json.Unmarshal(line, &response) != nil || response.ID != c.lastID:
 		case response.Error != nil || response.Result.IsError:
@@ -112,23 +128,15 @@ func (c *client) run(command string) (id string) {
 	return id
 }
 
-// close also ends what a peer leaves behind.
 func (c *client) close() {
 	if c.process == nil {
 		return
 	}
-	var family []*os.Process
-	for _, p := range familyOf(c.process.Pid) {
-		family = append(family, must(os.FindProcess(p.pid))) // a handle, which no later holder of the pid answers to
-	}
 	_ = c.input.Close()
-	impatience := time.AfterFunc(10*time.Second, func() { _ = family[0].Kill() })
-	_, _ = c.process.Wait()
+	process := c.process
+	impatience := time.AfterFunc(10*time.Second, func() { _ = process.Kill() })
+	_, _ = process.Wait()
 	impatience.Stop()
-	for _, p := range family {
-		_ = p.Kill()
-		_ = p.Release()
-	}
-	_ = c.output.Close()
+	_, _ = c.output.Close(), c.complaints.Close()
 	c.process = nil
 }

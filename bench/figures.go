@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"time"
 )
 
@@ -26,7 +27,7 @@ func figures() []figure {
 		{name: "start to first result, × a bare shell", target: 15, anyServer: true, measure: (*bench).firstResult},
 		{name: "256 MiB of output, × `cat` to a file", target: 1.5, anyServer: true, measure: func(b *bench, s server) (float64, string) {
 			c, line := b.connect(s), flood(256*mebibyte)
-			return ratio(5, 0, func() { c.run(line) }, b.program(filepath.Join(b.state, "floor"), b.shell, "-c", line+" | cat"))
+			return ratio(5, 0, func() { b.complete(c, line) }, b.program(filepath.Join(b.state, "floor"), b.shell, "-c", line+" | cat"))
 		}},
 		{name: "memory after that output, MB", target: 30, anyServer: true, measure: func(b *bench, s server) (float64, string) {
 			return b.memoryAfter(s, flood(256*mebibyte))
@@ -118,9 +119,20 @@ func (c *client) repeat(count int) time.Duration {
 	}) / time.Duration(count)
 }
 
+// complete runs a command, and proves that the reply came after its end.
+func (b *bench) complete(c *client, line string) {
+	proof := filepath.Join(b.root, "work", "done")
+	c.run(line + "; : >" + quote(proof))
+	if os.Remove(proof) != nil {
+		panic("the reply came before the command had run to its end (check -tool and -wait)")
+	}
+}
+
+func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+
 func (b *bench) memoryAfter(s server, line string) (float64, string) {
 	c := b.connect(s)
-	c.run(line)
+	b.complete(c, line)
 	time.Sleep(100 * time.Millisecond)
 	return c.megabytes(), fmt.Sprintf("%.1f of it mapped from files", c.share("Pss_File:"))
 }
@@ -141,7 +153,7 @@ func numbered(lines int) string {
 
 func (b *bench) grep(s server) (float64, string) {
 	c, file := b.connect(s), filepath.Join(b.state, "text")
-	id := c.run(numbered(1_080_000) + " | tee " + file)
+	id := c.run(numbered(1_080_000) + " | tee " + quote(file))
 	// GNU grep stops at the first match if its output is the null device.
 	floor := b.program(filepath.Join(b.state, "found"), must(exec.LookPath("grep")), "-n", "module 765432 of", file)
 	return ratio(15, turn, func() { c.call("stdout", arguments{"id": id, "grep": "module 765432 of"}) }, floor)

@@ -5,16 +5,24 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
+	"time"
 )
+
+const figurePatience = 5 * time.Minute
 
 // figure is one row of the results.
 type figure struct {
@@ -40,7 +48,7 @@ func main() {
 	only := flag.String("only", "", "measure only the figures that match this `pattern`")
 	large := flag.Bool("large", false, "add the figures at ten times the usual size")
 	flag.Func("peer", "also measure the MCP server that this `command line` starts; may be repeated", func(line string) error {
-		peers = append(peers, server{line: line, tool: "spawn", wait: arguments{"timeoutMs": 60000}, background: arguments{"background": true}})
+		peers = append(peers, newServer(line))
 		return nil
 	})
 	forPeer := func(name, usage string, set func(*server, string) error) {
@@ -61,72 +69,134 @@ func main() {
 		return json.Unmarshal([]byte(text), &s.background)
 	})
 	flag.Parse()
+	if flag.NArg() > 0 {
+		refuse("it takes only flags (put a peer's whole command line in quotes)")
+	}
 	chosen, err := regexp.Compile(*only)
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "bench: -only wants an RE2 pattern")
-		os.Exit(2)
+		refuse("-only wants an RE2 pattern")
 	}
-	wanted := slices.DeleteFunc(figures(), func(f figure) bool { return !chosen.MatchString(f.name) || f.large && !*large })
+	wanted := slices.DeleteFunc(figures(), func(f figure) bool {
+		return !chosen.MatchString(strings.ReplaceAll(f.name, "`", "")) || f.large && !*large
+	})
 	if len(wanted) == 0 {
-		fmt.Fprintln(os.Stderr, "bench: -only matches no figure (docs/performance.md names them, and some need -large)")
-		os.Exit(2)
+		refuse("-only matches no figure (docs/performance.md names them, and some need -large)")
 	}
-	if !run(*proctor, peers, wanted) {
+	met, err := run(*proctor, peers, wanted)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+	}
+	if !met {
 		os.Exit(1)
 	}
 }
 
-// run prints the table, and reports whether every target was met.
-func run(proctor string, peers []server, wanted []figure) (met bool) {
-	// Beside the user's files, since the temp folder may be in memory, and a sandbox may write it.
-	root := must(os.MkdirTemp(must(os.UserHomeDir()), ".proctor-bench-"))
-	defer os.RemoveAll(root)
-	if proctor == "" {
-		proctor = filepath.Join(root, "proctor")
-		build := exec.Command("go", "build", "-o", proctor, "github.com/proctor/proctor")
-		build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
-		check(build.Run())
-	}
-	b := &bench{proctor: must(filepath.Abs(proctor)), shell: must(exec.LookPath("bash")), root: root}
-	ours := server{tool: "spawn", wait: arguments{"timeoutMs": 60000}, background: arguments{"background": true}}
-
-	heading := "| figure | target | proctor |"
-	for _, peer := range peers {
-		heading += " " + peer.line + " |"
-	}
-	fmt.Printf("%s\n|%s\n", heading, strings.Repeat(" --- |", 3+len(peers)))
-	met = true
-	for _, f := range wanted {
-		cell, ok := b.cell(f, ours)
-		if !ok {
-			cell, met = cell+" **missed**", false
-		}
-		for _, peer := range peers {
-			if cell += " | "; f.anyServer {
-				theirs, _ := b.cell(f, peer)
-				cell += theirs
-			}
-		}
-		fmt.Printf("| %s | %g | %s |\n", f.name, f.target, cell)
-	}
-	return met
+func refuse(why string) {
+	fmt.Fprintln(os.Stderr, "bench:", why)
+	os.Exit(2)
 }
 
-// cell measures one figure in a state folder of its own. A failure costs that cell alone.
-func (b *bench) cell(f figure, s server) (text string, met bool) {
+// run prints the table, and reports whether every figure was measured and met its target.
+func run(proctor string, peers []server, wanted []figure) (met bool, err error) {
+	adoptOrphans()
+	interrupted, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	context.AfterFunc(interrupted, func() {
+		for { // until the figure under way has failed
+			killChildren()
+		}
+	})
+	// Beside the user's files, since the temp folder may be in memory, and a sandbox may write it.
+	b := &bench{shell: must(exec.LookPath("bash")), root: must(os.MkdirTemp(must(os.UserHomeDir()), ".proctor-bench-"))}
+	defer os.RemoveAll(b.root)
+	if b.proctor, err = b.binary(proctor); err != nil {
+		return false, err
+	}
+	servers := append([]server{newServer("")}, peers...)
+	heading := []string{"figure", "target"}
+	trial := figure{measure: func(b *bench, s server) (float64, string) { return b.memoryAfter(s, "sleep 0.2") }}
+	for _, s := range servers {
+		name := cmp.Or(s.line, "proctor")
+		if _, _, err := b.measure(trial, s); err != nil {
+			return false, cmp.Or(context.Cause(interrupted), fmt.Errorf("%s runs no command: %w", name, err))
+		}
+		heading = append(heading, name)
+	}
+	printRow(heading)
+	printRow(slices.Repeat([]string{"---"}, len(heading)))
+	met = true
+	for _, f := range wanted {
+		row := []string{f.name, fmt.Sprint(f.target)}
+		for _, s := range servers {
+			cell, ok := b.cell(f, s)
+			if interrupted.Err() != nil {
+				return false, context.Cause(interrupted)
+			}
+			row, met = append(row, cell), met && ok
+		}
+		printRow(row)
+	}
+	return met, nil
+}
+
+// binary finds the given proctor, or builds one.
+func (b *bench) binary(given string) (string, error) {
+	if given != "" {
+		path, err := exec.LookPath(given)
+		if err != nil {
+			return "", errors.New("-proctor names no program (give its path)")
+		}
+		return filepath.Abs(path)
+	}
+	path := filepath.Join(b.root, "proctor")
+	build := exec.Command("go", "build", "-o", path, "github.com/proctor/proctor")
+	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+	if err := build.Run(); err != nil {
+		return "", fmt.Errorf("cannot build proctor: %w (run this in its clone, or give -proctor)", err)
+	}
+	return path, nil
+}
+
+func printRow(cells []string) {
+	for _, cell := range cells {
+		fmt.Printf("| %s ", strings.ReplaceAll(strings.Join(strings.Fields(cell), " "), "|", `\|`))
+	}
+	fmt.Println("|")
+}
+
+// cell holds only proctor to the target.
+func (b *bench) cell(f figure, s server) (text string, ok bool) {
+	if s.line != "" && !f.anyServer {
+		return "", true
+	}
+	value, detail, err := b.measure(f, s)
+	if err != nil {
+		return "failed: " + err.Error(), false
+	}
+	if text = fmt.Sprintf("%.2f (%s)", value, detail); s.line == "" && value > f.target {
+		return text + " **missed**", false
+	}
+	return text, true
+}
+
+// measure takes one figure in a state folder of its own. A failure costs that figure alone.
+func (b *bench) measure(f figure, s server) (value float64, detail string, err error) {
 	b.state = must(os.MkdirTemp(b.root, "state-"))
+	impatience := time.AfterFunc(figurePatience, killChildren)
 	defer func() {
 		if cause := recover(); cause != nil {
-			text = fmt.Sprintf("failed: %.200v", cause)
+			err = fmt.Errorf("%.250v", cause)
 		}
 		for _, c := range b.clients {
 			c.close()
 		}
+		impatience.Stop()
+		killChildren()
+		reapChildren()
 		b.clients = nil
 		_ = os.RemoveAll(b.state)
 	}()
-	value, detail := f.measure(b, s)
-	return fmt.Sprintf("%.2f (%s)", value, detail), value <= f.target
+	value, detail = f.measure(b, s)
+	return value, detail, nil
 }
 
 func (b *bench) env() []string {

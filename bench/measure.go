@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -58,29 +57,6 @@ func (b *bench) program(output string, argv ...string) func() {
 
 func (b *bench) bare(line string) func() { return b.program(os.DevNull, b.shell, "-c", line) }
 
-type process struct {
-	pid, parent int
-	name        string
-}
-
-// familyOf lists a process and then its descendants.
-func familyOf(root int) []process {
-	children := map[int][]process{}
-	for _, entry := range must(os.ReadDir("/proc")) {
-		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat")
-		pid, err := strconv.Atoi(entry.Name())
-		if open, end := strings.IndexByte(string(stat), '('), strings.LastIndexByte(string(stat), ')'); err == nil && end > 0 {
-			parent, _ := strconv.Atoi(strings.Fields(string(stat[end+1:]))[1])
-			children[parent] = append(children[parent], process{pid, parent, string(stat[open+1 : end])})
-		}
-	}
-	family := []process{{pid: root}}
-	for i := 0; i < len(family); i++ {
-		family = append(family, children[family[i].pid]...)
-	}
-	return family
-}
-
 // helpers are a server's processes, less the jobs' own.
 func (c *client) helpers() []process {
 	return slices.DeleteFunc(familyOf(c.process.Pid), func(p process) bool { return p.name == "sleep" })
@@ -121,5 +97,8 @@ func (c *client) sleepers(count int) time.Duration {
 		}
 	})
 	time.Sleep(time.Second)
+	if running := len(familyOf(c.process.Pid)) - len(c.helpers()); running < count {
+		panic(fmt.Sprintf("only %d of %d jobs run below the server", running, count))
+	}
 	return took
 }
