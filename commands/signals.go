@@ -22,7 +22,7 @@ func (s endingSignal) name() child.Signal {
 
 // catchEnding delivers SIGINT, SIGTERM and SIGHUP, but for one that was inherited as ignored, as
 // under nohup. From then on a closed output is an error from Write, and not the death of this process.
-func catchEnding() <-chan os.Signal {
+func catchEnding() chan os.Signal {
 	ending := make(chan os.Signal, 4)
 	for _, sig := range [...]os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
 		if !signal.Ignored(sig) {
@@ -34,7 +34,8 @@ func catchEnding() <-chan os.Signal {
 }
 
 // untilSignal returns a context that the first ending signal ends, with an endingSignal as its cause.
-func untilSignal(parent context.Context, ending <-chan os.Signal) (context.Context, context.CancelFunc) {
+// A signal that comes too late to be the cause is left for the next reader.
+func untilSignal(parent context.Context, ending chan os.Signal) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(parent)
 	done := make(chan struct{})
 	go func() {
@@ -42,6 +43,12 @@ func untilSignal(parent context.Context, ending <-chan os.Signal) (context.Conte
 		select {
 		case sig := <-ending:
 			cancel(endingSignal(sig.(syscall.Signal)))
+			if _, taken := signalIn(ctx); !taken {
+				select {
+				case ending <- sig:
+				default: // others are waiting, which end the process as well
+				}
+			}
 		case <-ctx.Done():
 		}
 	}()

@@ -206,6 +206,9 @@ func (s *soaker) victim() {
 		}
 		_ = owner.Process.Signal(syscall.SIGTERM)
 	}
-	_ = owner.Wait()
+	impatience := time.AfterFunc(testenv.Patience, func() { _ = owner.Process.Kill() })
+	if _ = owner.Wait(); !impatience.Stop() {
+		s.t.Errorf("%q outlasted SIGTERM", owner.Args[1:])
+	}
 	s.await("a victim's job", func() bool { return len(s.left()) == 0 })
 }
