@@ -7,8 +7,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"time"
+
+	"github.com/proctor/proctor/internal/shell"
 )
 
 const (
@@ -122,13 +123,11 @@ func (c *client) repeat(count int) time.Duration {
 // complete runs a command, and proves that the reply came after its end.
 func (b *bench) complete(c *client, line string) {
 	proof := filepath.Join(b.root, "work", "done")
-	c.run(line + "; : >" + quote(proof))
+	c.run(line + "; : >" + shell.Quote(proof))
 	if os.Remove(proof) != nil {
 		panic("the reply came before the command had run to its end (check -tool and -wait)")
 	}
 }
-
-func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
 func (b *bench) memoryAfter(s server, line string) (float64, string) {
 	c := b.connect(s)
@@ -153,7 +152,7 @@ func numbered(lines int) string {
 
 func (b *bench) grep(s server) (float64, string) {
 	c, file := b.connect(s), filepath.Join(b.state, "text")
-	id := c.run(numbered(1_080_000) + " | tee " + quote(file))
+	id := c.run(numbered(1_080_000) + " | tee " + shell.Quote(file))
 	// GNU grep stops at the first match if its output is the null device.
 	floor := b.program(filepath.Join(b.state, "found"), must(exec.LookPath("grep")), "-n", "module 765432 of", file)
 	return ratio(15, turn, func() { c.call("stdout", arguments{"id": id, "grep": "module 765432 of"}) }, floor)

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/proctor/proctor/internal/fault"
+	"github.com/proctor/proctor/internal/shell"
 )
 
 // sshArguments turns ssh://USER@HOST:PORT/SOCKET into arguments in which no part can be an option or a command.
@@ -40,7 +41,7 @@ func sshArguments(host string) (args []string, ok bool) {
 	}
 	remote := "docker"
 	if socket := address.Path; strings.Trim(socket, "/") != "" {
-		remote += " --host 'unix://" + strings.ReplaceAll(socket, "'", `'\''`) + "'"
+		remote += " --host " + shell.Quote("unix://"+socket)
 	}
 	return append(args, "--", address.Hostname(), remote+" system dial-stdio"), true
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/proctor/proctor/child/internal/backend"
 	"github.com/proctor/proctor/internal/fault"
+	"github.com/proctor/proctor/internal/shell"
 )
 
 // Check has a job try a write that this process can make and the rules forbid.
@@ -42,7 +43,7 @@ func (s *site) tryWrite(ctx context.Context, run backend.Trial, check *backend.C
 	}
 	defer os.RemoveAll(folder)
 	forbidden := filepath.Join(folder, "forbidden")
-	output, _, err := run(ctx, "touch '"+strings.ReplaceAll(forbidden, "'", `'\''`)+"'; echo tried")
+	output, _, err := run(ctx, "touch "+shell.Quote(forbidden)+"; echo tried")
 	switch {
 	case err != nil:
 		check.Detail = err.Error()

@@ -7,6 +7,7 @@ import (
 
 	"github.com/proctor/proctor/child/internal/backend"
 	"github.com/proctor/proctor/child/internal/store"
+	"github.com/proctor/proctor/internal/shell"
 )
 
 var errBadCommand = errors.New("the command did not arrive whole")
@@ -75,7 +76,7 @@ func commandText(cmd backend.Command) string {
 		words := make([]string, len(cmd.Args))
 		for i, word := range cmd.Args {
 			if words[i] = word; word == "" || strings.ContainsAny(word, " \t\n'\"$`&|;<>()*?[]{}#!") {
-				words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+				words[i] = shell.Quote(word)
 			}
 		}
 		text = strings.Join(words, " ")
