@@ -85,12 +85,12 @@ func (m *Manager) known(id string) *Job {
 
 func (j *Job) removed() bool {
 	state, _, _ := j.snapshot()
-	return state.Finished != 0 && state.Trouble == "" && !state.Displaced && (!j.manager.store.Has(j.ID()) || j.supplanted())
+	s := j.manager.store
+	return state.Finished != 0 && state.Trouble == "" && !state.Displaced && (!s.Has(j.ID()) || j.supplantedBy(s.Read(j.ID())))
 }
 
-// supplanted reports whether the job's id is now another's, as it can be once the state folder has been deleted.
-func (j *Job) supplanted() bool {
-	record, err := j.manager.store.Read(j.ID())
+// supplantedBy reports whether the record under the job's id is another job's, as it can be once the state folder has been deleted.
+func (j *Job) supplantedBy(record store.Record, err error) bool {
 	return err == nil && record.Created != j.record.Created
 }
 

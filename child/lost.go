@@ -63,7 +63,7 @@ func (j *Job) withoutKeeper() {
 	state.Seq++
 	held := !j.own && stillHeld(s, j.ID())
 	record, err := s.Read(j.ID())
-	state.Displaced = state.Displaced || j.supplanted()
+	state.Displaced = state.Displaced || j.supplantedBy(record, err)
 	switch {
 	case err == nil && record.Finished != 0 && !state.Displaced:
 		state = wire.State{Seq: state.Seq, Outcome: record.Outcome}

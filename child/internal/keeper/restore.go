@@ -14,12 +14,12 @@ func (j *job) restore() {
 	if !j.slot.Deleted() {
 		return
 	}
-	restored := j.slot.Restore(j.record)
-	if j.status.Displaced == restored {
-		j.status.Displaced = !restored
+	displaced := !j.slot.Restore(j.record)
+	if j.status.Displaced != displaced {
+		j.status.Displaced = displaced
 		j.changed(true)
 	}
-	if !restored {
+	if displaced {
 		return
 	}
 	j.log.Move(j.slot.Log)

@@ -77,7 +77,7 @@ func (s *Slot) open() (err error) {
 }
 
 // Usable reports whether the slot has its files, and nobody has deleted them.
-func (s *Slot) Usable() bool { return s.Err == nil && !sys.Deleted(s.record) }
+func (s *Slot) Usable() bool { return s.Err == nil && s.onDisk() }
 
 // Deleted reports whether the slot had its files, and somebody has deleted them.
 func (s *Slot) Deleted() bool { return s.record != nil && sys.Deleted(s.record) }
