@@ -9,7 +9,7 @@ import (
 // ledger is the store's running account. It saves looking at every job to number one or to apply the limits.
 type ledger struct {
 	last        int64 // the highest number given out
-	jobs, bytes int64 // finished ones; never less than the truth, which Sweep restores
+	jobs, bytes int64 // finished ones; an estimate, which Sweep corrects
 	swept       int64 // Unix seconds
 }
 

@@ -16,6 +16,10 @@ const (
 	KeepBytes = 1 << 30
 
 	sweepEvery = time.Hour
+	// sweepLease is how soon the next sweep is due if one is killed before it has written its count.
+	sweepLease = time.Minute
+	// sweepRounds bounds a sweep under steady load: its keeper's owner waits for it to exit.
+	sweepRounds = 3
 	// slack is the share of a limit that a sweep frees, so that the next job does not need another.
 	slack = 20
 	// slotAge is the age past which an unlocked, empty slot cannot be one that is just being made.
@@ -28,11 +32,29 @@ func (l *ledger) sweepDue(now time.Time) bool {
 
 // Sweep deletes the finished jobs that are past the limits, oldest first. A
 // lost job stays until somebody concludes it, or for KeepFor.
-func (s Store) Sweep(now time.Time) {
-	// Starting the count afresh keeps others from sweeping too, and loses no job that ends meanwhile.
-	if s.updateLedger(func(l *ledger) { l.jobs, l.bytes, l.swept = 0, 0, now.Unix() }) != nil {
-		return
+func (s Store) Sweep(now time.Time) { s.recount(now, s.prune) }
+
+// recount makes the ledger tell what prune leaves, and the jobs that end meanwhile.
+func (s Store) recount(now time.Time, prune func(time.Time) (jobs, bytes int64)) {
+	leased := now.Add(sweepLease - sweepEvery).Unix()
+	for round, again := 0, true; again && round < sweepRounds; round++ {
+		// Starting the count afresh keeps others from sweeping too.
+		if s.updateLedger(func(l *ledger) { l.jobs, l.bytes, l.swept = 0, 0, leased }) != nil {
+			return
+		}
+		jobs, bytes := prune(now)
+		again = false
+		_ = s.updateLedger(func(l *ledger) {
+			// Those that ended meanwhile saw a low count, and no later job may come to sweep for them.
+			endedMeanwhile := l.jobs > 0
+			l.jobs, l.bytes, l.swept = l.jobs+jobs, l.bytes+bytes, now.Unix()
+			again = endedMeanwhile && l.sweepDue(now)
+		})
 	}
+}
+
+// prune does the deleting, and measures what is left.
+func (s Store) prune(now time.Time) (jobs, bytes int64) {
 	finished, total := s.finished(now)
 	slices.SortStableFunc(finished, func(a, b kept) int { return a.ended.Compare(b.ended) })
 	jobsMax, bytesMax := KeepJobs, int64(KeepBytes)
@@ -50,7 +72,7 @@ func (s Store) Sweep(now time.Time) {
 			count, total = count-1, total-job.size
 		}
 	}
-	_ = s.updateLedger(func(l *ledger) { l.jobs, l.bytes = l.jobs+int64(count), l.bytes+total })
+	return int64(count), total
 }
 
 // Retain keeps sweeps away from a job until release is called, or this process ends.

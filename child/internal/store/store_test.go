@@ -75,6 +75,49 @@ func TestRetentionBySizeTakesTheFirstToFinish(t *testing.T) {
 	}
 }
 
+func TestSweepAnswersForJobsThatEndDuringIt(t *testing.T) {
+	for _, c := range []struct {
+		name                   string
+		busyRounds, wantRounds int
+	}{{"none", 0, 1}, {"one", 1, 2}, {"without end", 100, sweepRounds}} {
+		t.Run(c.name, func(t *testing.T) {
+			s, now, rounds := Store(t.TempDir()), time.Now(), 0
+			for range 3 {
+				finish(t, s, KeepBytes*2/5, now)
+			}
+			s.recount(now, func(now time.Time) (jobs, bytes int64) {
+				jobs, bytes = s.prune(now)
+				if rounds++; rounds <= c.busyRounds {
+					finish(t, s, KeepBytes*2/5, now)
+				}
+				return jobs, bytes
+			})
+			if rounds != c.wantRounds || rounds > c.busyRounds && len(s.All()) != 2 {
+				t.Errorf("%d rounds kept %v", rounds, s.All())
+			}
+		})
+	}
+}
+
+func TestKilledSweepIsSoonDueAgain(t *testing.T) {
+	s, now := Store(t.TempDir()), time.Now()
+	due := func(after time.Duration) (due bool) {
+		if err := s.updateLedger(func(l *ledger) { due = l.sweepDue(now.Add(after)) }); err != nil {
+			t.Fatal(err)
+		}
+		return due
+	}
+	s.recount(now, func(time.Time) (jobs, bytes int64) {
+		if due(0) || !due(2*sweepLease) {
+			t.Errorf("during a sweep another is due: at once %v, past the lease %v", due(0), due(2*sweepLease))
+		}
+		return 0, 0
+	})
+	if due(2 * sweepLease) {
+		t.Error("a sweep that ended is due again within the hour")
+	}
+}
+
 func TestSweepSparesARetainedJobUntilItsRelease(t *testing.T) {
 	s, now := Store(t.TempDir()), time.Now()
 	retained, _ := finish(t, s, 0, now.Add(-2*KeepFor))
